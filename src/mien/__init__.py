@@ -1,0 +1,1 @@
+"""Edit faces in photos and video on an ordinary computer."""

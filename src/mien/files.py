@@ -1,0 +1,34 @@
+"""Writing files so that they appear whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from mien.errors import blame
+
+
+def publish(draft: Path, path: Path) -> None:
+    """Give a finished file its name. It reaches the disk first, or a power cut could leave the name on nothing."""
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A hidden path to write to, which becomes `path` only if the block finishes."""
+    draft = path.with_name(f".mien-{uuid.uuid4().hex}.part")
+    with blame(path, "cannot be written"):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            publish(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with whole_file(path) as draft:
+        draft.write_bytes(content)

@@ -1,0 +1,94 @@
+"""Transforms of the picture plane.
+
+A transform is a 3x3 affine matrix. Points are rows of (x, y), with pixel centres at whole numbers.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+Size = tuple[int, int]
+
+
+def translation(x: float, y: float) -> np.ndarray:
+    return np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
+
+
+def scaling(x: float, y: float) -> np.ndarray:
+    """Where pixels go when a picture is resized: its outer corner stays put, not its first pixel's centre."""
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
+    return points @ matrix[:2, :2].T + matrix[:2, 2]
+
+
+def scale_of(matrix: np.ndarray) -> float:
+    return math.sqrt(abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]))
+
+
+def square_crop(centre: np.ndarray, side: float, roll: float, size: int) -> np.ndarray:
+    """From the picture to a `size` px crop of a square that is turned clockwise by `roll` radians."""
+    cos, sin = math.cos(roll) * size / side, math.sin(roll) * size / side
+    x, y, middle = float(centre[0]), float(centre[1]), (size - 1) / 2
+    return np.array([[cos, sin, middle - cos * x - sin * y], [-sin, cos, middle + sin * x - cos * y], [0, 0, 1]])
+
+
+def enclosing_square(points: np.ndarray, roll: float) -> tuple[np.ndarray, float]:
+    """Centre and side of the smallest square, turned by `roll`, that holds the points."""
+    axes = np.array([[math.cos(roll), math.sin(roll)], [-math.sin(roll), math.cos(roll)]])
+    turned = points @ axes.T
+    low, high = turned.min(axis=0), turned.max(axis=0)
+    return (low + high) / 2 @ axes, float((high - low).max())
+
+
+def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The least-squares turn, scale and shift from `source` to `target`. It never mirrors."""
+    start, end = source @ [1, 1j], target @ [1, 1j]
+    centred = start - start.mean()
+    factor = np.vdot(centred, end) / np.vdot(centred, centred)
+    shift = end.mean() - factor * start.mean()
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
+
+
+def footprint(matrix: np.ndarray, size_wh: Size, within_wh: Size, margin: int = 0) -> tuple[int, int, int, int]:
+    """The whole-pixel rectangle (x1, y1, x2, y2; ends excluded) that a picture covers once transformed."""
+    right, bottom = size_wh[0] - 0.5, size_wh[1] - 0.5
+    corners = transform(matrix, np.array([[-0.5, -0.5], [right, -0.5], [-0.5, bottom], [right, bottom]]))
+    xs, ys = corners.T.tolist()
+    width, height = within_wh
+    return (
+        min(max(math.floor(min(xs)) - margin, 0), width),
+        min(max(math.floor(min(ys)) - margin, 0), height),
+        min(max(math.ceil(max(xs)) + 1 + margin, 0), width),
+        min(max(math.ceil(max(ys)) + 1 + margin, 0), height),
+    )
+
+
+def warp(image: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> np.ndarray:
+    """Resample `image` through `matrix`, repeating its edge. Shrinking averages first, so that nothing aliases."""
+    step = max(1, int(1 / scale_of(matrix) + 0.35))
+    height, width = image.shape[:2]
+    step = min(step, height, width)
+    # Only the pixels under the result are touched, which also keeps huge pictures within OpenCV's limits.
+    x1, y1, x2, y2 = footprint(np.linalg.inv(matrix), size_wh, (width, height), margin=2 * step + 1)
+    # Blocks are counted from the picture's corner, so that a moving crop does not shimmer.
+    x1, y1 = min(x1 // step, width // step - 1), min(y1 // step, height // step - 1)
+    columns, rows = max(x2 // step - x1, 1), max(y2 // step - y1, 1)
+    region = image[y1 * step : (y1 + rows) * step, x1 * step : (x1 + columns) * step]
+    if step > 1:
+        region = cv2.resize(region, (columns, rows), interpolation=cv2.INTER_AREA)
+    from_region = matrix @ scaling(step, step) @ translation(x1, y1)
+    flags = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
+    return cv2.warpAffine(region, from_region[:2], size_wh, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def overlaps(first_xyxy: np.ndarray, second_xyxy: np.ndarray, *, of_smaller: bool = False) -> np.ndarray:
+    """(N, M) intersection over union of two sets of boxes, or over the smaller box's area."""
+    first, second = first_xyxy.reshape(-1, 1, 4), second_xyxy.reshape(1, -1, 4)
+    sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    shared = sides.clip(0).prod(axis=-1)
+    areas = [(boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (first, second)]
+    whole = np.minimum(areas[0], areas[1]) if of_smaller else areas[0] + areas[1] - shared
+    return shared / np.maximum(whole, 1e-9)

@@ -1,0 +1,1 @@
+"""Everything that needs PyTorch. Importing it without the `train` extra raises ModuleNotFoundError."""

@@ -1,0 +1,1 @@
+"""Labelled sets in their publishers' layouts, and augmentation."""

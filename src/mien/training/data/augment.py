@@ -1,0 +1,41 @@
+"""Random damage of the kinds that cameras, light and codecs do. All of it takes and gives uint8 RGB."""
+
+import cv2
+import numpy as np
+
+LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
+GREY = np.full((3, 3), 1 / 3)
+
+
+def relight(image: np.ndarray, rng: np.random.Generator, amount: float = 1.0) -> np.ndarray:
+    """Change exposure, contrast, white balance and saturation."""
+    saturation = 0.0 if rng.random() < 0.1 * amount else 1 + rng.uniform(-0.5, 0.4) * amount
+    image = cv2.transform(image, GREY + (np.eye(3) - GREY) * saturation)
+    gain = np.exp((rng.uniform(-0.6, 0.35) + rng.normal(0, 0.07, 3)) * amount)
+    curve = LEVELS ** np.exp(rng.uniform(-0.5, 0.6) * amount) * gain + rng.normal(0, 0.05) * amount
+    return cv2.LUT(image, (curve * 255).clip(0, 255).astype(np.uint8))
+
+
+def degrade(image: np.ndarray, rng: np.random.Generator, most_shrink: float) -> np.ndarray:
+    """Sometimes lose resolution, gain noise or pass through JPEG."""
+    height, width = image.shape[:2]
+    shrink = most_shrink ** rng.random() if rng.random() < 0.35 else 1.0
+    if shrink > 1:
+        image = cv2.resize(cv2.GaussianBlur(image, (0, 0), shrink / 3), (int(width / shrink), int(height / shrink)))
+    if rng.random() < 0.2:
+        grain = rng.integers(0, 256, image.shape, np.uint8)
+        weight = rng.uniform(0.02, 0.12)
+        image = cv2.addWeighted(image, 1, grain, weight, -128 * weight)
+    if rng.random() < 0.2:
+        encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 80))])[1]
+        image = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+    return cv2.resize(image, (width, height)) if shrink > 1 else image
+
+
+def cover(image: np.ndarray, texture: np.ndarray, rng: np.random.Generator, reach: float) -> np.ndarray:
+    """Lay a random oval of `texture` over the image, at most `reach` of its width in radius."""
+    side = image.shape[1]
+    shape = np.zeros(image.shape[:2], np.uint8)
+    centre, radii = rng.uniform(0.1, 0.9, 2) * side, rng.uniform(0.15, 1, 2) * reach * side
+    cv2.ellipse(shape, (centre.tolist(), (radii * 2).tolist(), rng.uniform(0, 180)), 1, -1)
+    return cv2.copyTo(texture, shape, image.copy())

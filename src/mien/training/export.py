@@ -1,0 +1,30 @@
+"""From a trained network to a model file."""
+
+import io
+import warnings
+
+import onnx
+import torch
+
+from mien.models.card import CARD_KEY
+from mien.training.recipe import Export
+
+
+def model_bytes(export: Export) -> bytes:
+    side = export.card.size or 64
+    free_axes = {0: "batch"} if export.card.size else {0: "batch", 1: "height", 2: "width"}
+    traced = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            export.net.eval(),
+            (torch.zeros((2, side, side, 3), dtype=torch.uint8),),
+            traced,  # type: ignore[arg-type]
+            input_names=["pixels"],
+            output_names=list(export.outputs),
+            dynamic_axes={"pixels": free_axes} | {name: {0: "batch"} for name in export.outputs},
+            opset_version=17,
+            dynamo=False,
+        )
+    model = onnx.load_from_string(traced.getvalue())
+    onnx.helper.set_model_props(model, {CARD_KEY: export.card.to_json()})
+    return model.SerializeToString()

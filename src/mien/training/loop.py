@@ -1,0 +1,127 @@
+"""The one training loop: time, logs, previews, checkpoints and interruption, for every recipe."""
+
+import signal
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.tensorboard import SummaryWriter
+
+from mien.errors import FileError
+from mien.files import whole_file, write_whole
+from mien.settings import Progress, TrainSettings
+from mien.training.checkpoint import RunState, load_weights, save_checkpoint
+from mien.training.export import model_bytes
+from mien.training.recipe import Recipe
+from mien.training.report import write_report
+
+CLOSING_SECONDS = 3.0  # kept back for the export and the report
+LOGS_PER_RUN = 12
+LONGEST_UNSAVED_SECONDS = 120.0
+
+
+@contextmanager
+def stop_requests() -> Iterator[threading.Event]:
+    """Turn Ctrl-C and SIGTERM into a flag, so that neither lands in the middle of a step or a save."""
+    stop = threading.Event()
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+class Run:
+    def __init__(self, recipe: Recipe, state: RunState, settings: TrainSettings, command: str) -> None:
+        self.recipe, self.state, self.settings, self.command = recipe, state, settings, command
+        self.folder = settings.folder
+        self.scores: dict[str, float] = {}
+
+    def train(self, progress: Progress) -> list[Path]:
+        """Train until the time is up and return the model files. If stopped, save them and raise KeyboardInterrupt."""
+        if self.state.step:
+            load_weights(self.folder, self.recipe)
+        with stop_requests() as stop, SummaryWriter(self.folder / "logs", purge_step=self.state.step + 1) as board:
+            if not self.state.step:
+                self.write_preview(board)
+            for losses in self.stretches(stop, progress):
+                self.record(losses, board)
+            written = self.export()
+        if stop.is_set():
+            raise KeyboardInterrupt(f"saved in {self.folder}; the same command resumes")
+        return written
+
+    def stretches(self, stop: threading.Event, progress: Progress) -> Iterator[dict[str, float]]:
+        """Take steps, pausing now and then, and at the end, to yield the mean losses since the last pause."""
+        state, budget = self.state, self.settings.minutes * 60
+        # An unfinished run gets what was left of its time; a finished one gets a new schedule.
+        first = state.progress if state.progress < 1 else 0.0
+        began = logged = time.monotonic()
+        span = max(self.settings.started + budget - CLOSING_SECONDS - began, 1e-3) * (1 - first)
+        interval = min(max(budget / LOGS_PER_RUN, 2.0), LONGEST_UNSAVED_SECONDS)
+        rng = np.random.default_rng([self.settings.seed, state.step])
+        losses: dict[str, list[float]] = defaultdict(list)
+        state.progress, earlier_seconds, finished = first, state.seconds, False
+        while not finished:
+            for name, value in self.recipe.step(rng, state.progress).items():
+                losses[name].append(value.item())
+            now = time.monotonic()
+            state.step += 1
+            state.seconds = earlier_seconds + now - began
+            state.progress = min(first + (1 - first) * (now - began) / span, 1.0)
+            progress("Training", state.progress, 1.0)
+            finished = state.progress == 1 or stop.is_set()
+            if finished or now - logged > interval:
+                yield {name: float(np.mean(values)) for name, values in losses.items()}
+                losses.clear()
+                logged = now
+
+    @contextmanager
+    def evaluating(self) -> Iterator[None]:
+        self.recipe.net.eval()
+        with torch.no_grad():
+            yield
+        self.recipe.net.train()
+
+    def write_preview(self, board: SummaryWriter) -> None:
+        with self.evaluating():
+            picture = self.recipe.preview()
+        with whole_file(self.folder / "previews" / f"{self.state.step:08d}.jpg") as draft:
+            Image.fromarray(picture).save(draft, "JPEG", quality=90)
+        board.add_image("preview", picture[::2, ::2], self.state.step, dataformats="HWC")
+
+    def record(self, losses: dict[str, float], board: SummaryWriter) -> None:
+        with self.evaluating():
+            self.scores = self.recipe.validate()
+        figures = losses | self.scores
+        if not np.isfinite(list(self.scores.values())).all():
+            raise FileError(self.folder, "training diverged; the last good checkpoint is kept")
+        for name, value in figures.items():
+            board.add_scalar(name, value, self.state.step)
+        self.state.history.append({"seconds": self.state.seconds, **figures})
+        self.write_preview(board)
+        save_checkpoint(self.folder, self.recipe, self.state)
+
+    def export(self) -> list[Path]:
+        scores = {name: round(value, 4) for name, value in self.scores.items()}
+        training = {
+            "command": self.command,
+            "minutes": round(self.state.seconds / 60, 1),
+            "threads": torch.get_num_threads(),
+            "samples": self.state.step * self.recipe.batch_size,
+        }
+        cards = {}
+        for name, export in self.recipe.exports().items():
+            cards[name] = replace(export.card, scores=scores, training=training)
+            write_whole(self.folder / name, model_bytes(replace(export, card=cards[name])))
+        write_report(self.folder, self.state, cards, self.recipe.preview_caption)
+        return [self.folder / name for name in cards]

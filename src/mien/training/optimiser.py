@@ -1,0 +1,82 @@
+"""Muon (Jordan et al. 2024) for hidden convolutions, Adam for the rest.
+
+PyTorch's own Muon takes only matrices and always computes in bfloat16, which is slow on most processors.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from mien.training.processor import fast_dtype
+
+WARM_UP_STEPS = 30
+DECAY_SHARE = 0.7
+
+
+def orthogonalise(matrix: Tensor) -> Tensor:
+    """Bring every singular value near 1, by Newton-Schulz iteration."""
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalise(matrix.T).T
+    result = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype())
+    for _ in range(5):
+        gram = result @ result.T
+        result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), result, beta=3.4445)
+    return result
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
+        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            state = self.state[weight]
+            if not state:
+                state["momentum"] = torch.zeros_like(weight)
+            state["momentum"].lerp_(weight.grad, 0.1)
+            ahead = weight.grad.lerp(state["momentum"], 0.9).flatten(1)
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            # This scale gives updates the size of Adam's, so that one rate serves both.
+            weight.add_(orthogonalise(ahead).reshape(weight.shape), alpha=-group["lr"] * 0.2 * max(ahead.shape) ** 0.5)
+
+
+class Optimiser:
+    """Updates one network at a rate that warms up, holds, and falls to nothing as the time runs out."""
+
+    def __init__(self, net: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
+        hidden: list[Tensor] = []
+        rest: list[Tensor] = []
+        for name, weight in net.named_parameters():
+            (hidden if weight.ndim == 4 and weight.shape[1] > 4 and "head" not in name else rest).append(weight)
+        self.net, self.rate, self.steps = net, rate, 0
+        self.parts = [Muon(hidden, weight_decay), torch.optim.Adam(rest, betas=(0.9, 0.99), fused=True)]
+
+    def update(self, loss: Tensor, progress: float) -> None:
+        self.net.zero_grad()
+        loss.backward()
+        if not nn.utils.clip_grad_norm_(self.net.parameters(), 10.0).isfinite():
+            return
+        self.steps += 1
+        rate = self.rate * min(self.steps / WARM_UP_STEPS, 1.0) * min((1 - progress) / DECAY_SHARE, 1.0)
+        for part in self.parts:
+            part.param_groups[0]["lr"] = rate
+            part.step()
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {
+            f"{number}.{index}.{name}": value
+            for number, part in enumerate(self.parts)
+            for index, state in part.state_dict()["state"].items()
+            for name, value in state.items()
+        }
+
+    def load(self, tensors: dict[str, Tensor]) -> None:
+        for key, value in tensors.items():
+            number, index, name = key.split(".")
+            part = self.parts[int(number)]
+            weight = part.param_groups[0]["params"][int(index)]
+            # Fused updates need the state in the weight's own memory layout.
+            part.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value

@@ -1,0 +1,44 @@
+"""What the training loop asks of a recipe."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+from mien.models.card import Card
+from mien.training.optimiser import Optimiser
+
+
+@dataclass(frozen=True)
+class Export:
+    """A network that takes (N, H, W, 3) uint8 RGB `pixels`, ready to become a model file."""
+
+    net: nn.Module
+    outputs: tuple[str, ...]
+    card: Card
+
+
+class Recipe(ABC):
+    """Owns its data, networks and loss. The loop owns time, logs, previews, checkpoints and interruption."""
+
+    net: nn.Module  # all that a checkpoint must hold
+    optimiser: Optimiser
+    batch_size: int
+    preview_caption: str
+
+    @abstractmethod
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        """Learn from one batch and return its losses. `progress` runs from 0 to 1 over the time budget."""
+
+    @abstractmethod
+    def validate(self) -> dict[str, float]:
+        """Scores on held-out data."""
+
+    @abstractmethod
+    def preview(self) -> np.ndarray:
+        """An RGB picture of what the network does now."""
+
+    @abstractmethod
+    def exports(self) -> dict[str, Export]:
+        """The models to write, by file name."""

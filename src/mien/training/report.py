@@ -1,0 +1,41 @@
+"""`report.html`: one page, with its pictures inside, that says how a run went."""
+
+import base64
+import io
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment
+from matplotlib.figure import Figure
+
+from mien.files import write_whole
+from mien.models.card import Card
+from mien.training.checkpoint import RunState
+
+
+def curves_png(history: list[dict[str, float]]) -> bytes:
+    names = [name for name in history[-1] if name != "seconds"]
+    figure = Figure(figsize=(3.2 * len(names), 2.8))
+    figure.subplots_adjust(left=0.2 / len(names), right=0.98, bottom=0.18, wspace=0.3)
+    for axes, name in zip(figure.subplots(1, len(names), squeeze=False)[0], names, strict=True):
+        rows = [row for row in history if name in row]
+        axes.plot([row["seconds"] / 60 for row in rows], [row[name] for row in rows], marker=".")
+        axes.set(title=name, xlabel="minutes")
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png")
+    return picture.getvalue()
+
+
+def write_report(folder: Path, state: RunState, cards: dict[str, Card], caption: str) -> None:
+    previews = sorted((folder / "previews").glob("*.jpg"))
+    environment = Environment(autoescape=True)
+    environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    page = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8")).render(
+        state=state,
+        cards=cards,
+        caption=caption,
+        curves=curves_png(state.history),
+        first=previews[0].read_bytes(),
+        last=previews[-1].read_bytes(),
+    )
+    write_whole(folder / "report.html", page.encode(errors="replace"))
