@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class MienError(Exception):
@@ -29,7 +30,7 @@ class NoFaceError(FileError):
 class BatchError(MienError):
     """Some inputs failed. The others were finished, and their outputs are in `written`."""
 
-    def __init__(self, failures: list[FileError], written: list[os.PathLike[str]]) -> None:
+    def __init__(self, failures: list[FileError], written: list[Path]) -> None:
         super().__init__(failures, written)
         self.failures, self.written = failures, written
 

@@ -12,6 +12,17 @@ JAW, BROWS, NOSE = slice(0, 17), slice(17, 27), slice(27, 36)
 LEFT_EYE, RIGHT_EYE, EYES, MOUTH = slice(36, 42), slice(42, 48), slice(36, 48), slice(48, 68)
 MIRRORED = np.r_[16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1]  # fmt: skip
 
+SURE = 0.5  # the confidence below which landmarks are a guess, and the face is not edited
+
+
+# The mean face of 300-W, in sides of the square around its points, with a rough depth toward the viewer.
+_LEFT_HALF = (
+    *((0, -0.483, -0.293, -0.45), (2, -0.466, -0.039, -0.43), (4, -0.39, 0.201, -0.33)),
+    *((36, -0.294, -0.303, -0.06), (39, -0.126, -0.291, 0), (48, -0.186, 0.15, 0.01)),
+    *((27, 0, -0.314, 0.09), (30, 0, -0.063, 0.23), (33, 0, 0.026, 0.13)),
+)
+_HEAD = np.array(sorted({*_LEFT_HALF, *((int(MIRRORED[index]), -x, y, z) for index, x, y, z in _LEFT_HALF)}))
+
 
 def roll_of(landmarks: np.ndarray) -> float:
     """Clockwise tilt in radians. The eye line and the eye-to-mouth line both vote, so it holds in profile."""
@@ -25,6 +36,24 @@ def eye_distance(landmarks: np.ndarray) -> np.ndarray:
     return np.linalg.norm(landmarks[..., 36, :] - landmarks[..., 45, :], axis=-1)
 
 
+def pose_of(landmarks: np.ndarray) -> dict[str, float]:
+    """Degrees, from the rigid head that best explains the points: yaw to the viewer's right, pitch down, roll clockwise."""
+    indices, head = _HEAD[:, 0].astype(int), _HEAD[:, 1:]
+    projection = np.linalg.lstsq(head - head.mean(axis=0), landmarks[indices], rcond=None)[0].T
+    left, _, right = np.linalg.svd(projection, full_matrices=False)
+    across, down = left @ right
+    depth = np.cross(across, down)
+    angles = math.asin(np.clip(-depth[0], -1, 1)), math.atan2(-depth[1], depth[2]), math.atan2(down[0], across[0])
+    return dict(zip(("yaw", "pitch", "roll"), map(math.degrees, angles), strict=True))
+
+
+def box_around(landmarks: np.ndarray) -> np.ndarray:
+    """The box of the points and of the forehead above them."""
+    forehead = landmarks[19:25] + (landmarks[27] - landmarks[8]) * 0.3
+    points = np.vstack([landmarks, forehead])
+    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+
+
 @dataclass(frozen=True, eq=False)
 class Face:
     """One face, in pixels of the upright picture."""
@@ -33,6 +62,8 @@ class Face:
     score: float
     landmarks: np.ndarray  # (68, 2)
     track: int = 0
+    confidence: float = 1.0  # that the landmarks lie on a face
+    identity: np.ndarray | None = None  # unit length; over all of the track so far
 
 
 @dataclass(frozen=True)
@@ -46,6 +77,14 @@ class Framing:
         """From the picture to the crop."""
         anchors = np.array(self.anchors)
         return fit_similarity(landmarks[anchors[:, 0].astype(int)], anchors[:, 1:] * self.size - 0.5)
+
+
+def mean_face_framing(size: int, margin: float, *, outline: bool) -> Framing:
+    """Anchored on points that speech hardly moves. With the `outline`, a turned head stays inside the crop."""
+    rows = [row for row in _HEAD.tolist() if outline or row[0] >= JAW.stop]
+    return Framing(
+        size, tuple((int(index), round(0.5 + x / margin, 4), round(0.54 + y / margin, 4)) for index, x, y, _ in rows)
+    )
 
 
 @dataclass(frozen=True, eq=False)

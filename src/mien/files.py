@@ -17,16 +17,23 @@ def publish(draft: Path, path: Path) -> None:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which becomes `path` only if the block finishes."""
+def draft_of(path: Path) -> Iterator[Path]:
+    """A hidden path beside `path`, cleared away afterwards."""
     draft = path.with_name(f".mien-{uuid.uuid4().hex}.part")
     with blame(path, "cannot be written"):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
-            publish(draft, path)
         finally:
             draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """A hidden path to write to, which becomes `path` only if the block finishes."""
+    with draft_of(path) as draft:
+        yield draft
+        publish(draft, path)
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -1,12 +1,18 @@
 """Options, and the way that long jobs report to their caller."""
 
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mien.errors import UsageError
+
+RECIPE_MINUTES = {"swap": 2.0, "detector": 30.0, "landmarks": 30.0, "identity": 30.0, "mask": 10.0}  # by default
+COLOR_NAMES = ("light", "mean", "none")
+
+ModelName = str | os.PathLike[str]  # a bundled name, a path or an hf:// address
 
 # Called with what is being done, how much is done, and how much there is (None where that is unknown).
 Progress = Callable[[str, float, float | None], None]
@@ -21,8 +27,29 @@ class TrainSettings:
     folder: Path
     minutes: float
     seed: int = 0
+    who: tuple[Path | None, ...] = ()  # for each source, a photo of the person to learn
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         if not 0 < self.minutes < math.inf:
             raise UsageError("minutes must be a number above 0")
+
+
+@dataclass(frozen=True)
+class EditSettings:
+    all_faces: bool = False
+    strength: float = 1.0
+    color: str = "light"
+    start: float | None = None
+    end: float | None = None
+    quality: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.strength <= 1:
+            raise UsageError("strength must be above 0 and at most 1")
+        if self.color not in COLOR_NAMES:
+            raise UsageError(f"color must be one of {', '.join(COLOR_NAMES)}")
+        if self.quality is not None and not 1 <= self.quality <= 100:
+            raise UsageError("quality must be from 1 to 100")
+        if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
+            raise UsageError("start must be at least 0, and end must come after it")

@@ -39,7 +39,9 @@ def read_state(folder: Path) -> RunState | None:
     path = folder / CHECKPOINT_NAME
     if not path.exists():
         return None
-    with blame(path, "is a damaged checkpoint; delete it to start again", SafetensorError, KeyError, TypeError, ValueError):
+    with blame(
+        path, "is a damaged checkpoint; delete it to start again", SafetensorError, KeyError, TypeError, ValueError
+    ):
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()[STATE_KEY])
         if header.pop("format") > CHECKPOINT_FORMAT:

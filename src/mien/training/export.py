@@ -6,7 +6,7 @@ import warnings
 import onnx
 import torch
 
-from mien.models.card import CARD_KEY
+from mien.model_files.card import CARD_KEY
 from mien.training.recipe import Export
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, nn
 
-from mien.models.card import Card
+from mien.model_files.card import Card
 from mien.training.optimiser import Optimiser
 
 

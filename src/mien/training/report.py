@@ -9,7 +9,7 @@ from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from mien.files import write_whole
-from mien.models.card import Card
+from mien.model_files.card import Card
 from mien.training.checkpoint import RunState
 
 

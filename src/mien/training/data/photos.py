@@ -5,10 +5,27 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mien.analysis.finder import Finder
+from mien.analysis.landmarks import Square
 from mien.errors import blame
+from mien.media.canvas import Canvas
+
+PORTRAIT_SIDE = 96
 
 
 def read_rgb(path: Path) -> np.ndarray:
     """Pixels as stored: published labels take no account of EXIF orientation."""
     with blame(path, "cannot be read", ValueError, Image.DecompressionBombError), Image.open(path) as photo:
         return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
+
+
+def main_landmarks(image: np.ndarray, finder: Finder) -> np.ndarray | None:
+    """Those of the face that a portrait is centred on."""
+    canvas = Canvas.of(image)
+    detections = finder.detector(canvas, PORTRAIT_SIDE)
+    if not detections:
+        return None
+    middle = min(
+        detections, key=lambda each: np.hypot(*(each.centre - np.array(canvas.size_wh) / 2)) - each.sides.mean() / 2
+    )
+    return finder.landmarker.settled(canvas, [Square.within(middle)])[0].points

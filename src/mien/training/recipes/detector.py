@@ -14,8 +14,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mien.errors import FileError
 from mien.geometry import scaling, square_crop, transform, warp
-from mien.models.card import Card
-from mien.settings import Progress
+from mien.media.sheet import contact_sheet
+from mien.model_files.card import Card
+from mien.settings import Progress, TrainSettings
 from mien.training.data import augment
 from mien.training.data.photos import read_rgb
 from mien.training.data.wider import CREDIT, Scene, read_wider
@@ -23,7 +24,6 @@ from mien.training.nets.detector import STRIDE, DetectorNet
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Recipe
-from mien.training.sheet import contact_sheet
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class DetectorRecipe(Recipe):
     preview_caption = "Held-out crops, with a box from every cell that sees a face."
     net: DetectorNet
 
-    def __init__(self, sources: Sequence[Path], progress: Progress) -> None:
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
         scenes = [scene for root in sources for scene in read_wider(root, "train")]
         self.photo_count = len(scenes)
         self.scenes = [scene for index, scene in enumerate(scenes) if index % HOLD_OUT_EVERY] or scenes

@@ -14,8 +14,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from mien.errors import FileError
 from mien.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, eye_distance, roll_of
 from mien.geometry import enclosing_square, square_crop, transform, translation, warp
-from mien.models.card import Card
-from mien.settings import Progress
+from mien.media.sheet import contact_sheet
+from mien.model_files.card import Card
+from mien.settings import Progress, TrainSettings
 from mien.training.data import augment
 from mien.training.data.photos import read_rgb
 from mien.training.data.pts import Portrait, read_portraits
@@ -23,7 +24,6 @@ from mien.training.nets.landmarker import SIZE, STRIDE, LandmarkNet
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Recipe
-from mien.training.sheet import contact_sheet
 
 log = logging.getLogger(__name__)
 
@@ -88,7 +88,7 @@ class LandmarksRecipe(Recipe):
     preview_caption = "Held-out faces. Labelled points are green and predicted points are red."
     net: LandmarkNet
 
-    def __init__(self, sources: Sequence[Path], progress: Progress) -> None:
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
         faces = self.load([portrait for folder in sources for portrait in read_portraits(folder)], progress)
         if not faces:
             raise FileError(sources[0], "holds no readable photo")
@@ -133,7 +133,9 @@ class LandmarksRecipe(Recipe):
         error = (points[NON_FACES:] - true).norm(dim=-1)
         # Votes are drawn to the cells around each true point: a far richer signal than the point alone.
         line = self.net.centres[: SIZE // STRIDE, 0]
-        across, down = ((line[:, None] - true[:, None, :, axis]).square().div(-(0.8 * STRIDE) ** 2).softmax(1) for axis in (0, 1))
+        across, down = (
+            (line[:, None] - true[:, None, :, axis]).square().div(-((0.8 * STRIDE) ** 2)).softmax(1) for axis in (0, 1)
+        )
         wanted = (down[:, :, None] * across[:, None]).flatten(1, 2)
         found = torch.cat([torch.zeros(NON_FACES), (error.mean(1) < SIZE * 0.08).float()])
         losses = {

@@ -1,4 +1,4 @@
-"""Contact sheets for previews."""
+"""Contact sheets."""
 
 from collections.abc import Sequence
 

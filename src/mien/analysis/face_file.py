@@ -1,0 +1,89 @@
+"""Faces as lines of JSON, to be printed, corrected and read back."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from mien.errors import FileError, blame
+from mien.face import Face, box_around, eye_distance, pose_of
+
+FACES_FORMAT = 1
+FURTHEST = 1e6  # pixels
+
+
+@dataclass(frozen=True, eq=False)
+class FoundFaces:
+    """The faces of a photo, or of one frame."""
+
+    file: str
+    frame: int
+    time: float
+    faces: list[Face]
+
+    def to_dict(self) -> dict[str, Any]:
+        faces = [
+            {
+                "box": face.box.astype(float).round(2).tolist(),
+                "score": round(face.score, 3),
+                "landmarks": face.landmarks.astype(float).round(2).tolist(),
+                "track": face.track,
+                "confidence": round(face.confidence, 3),
+                "pose": {name: round(angle, 1) for name, angle in pose_of(face.landmarks).items()},
+            }
+            for face in self.faces
+        ]
+        return {
+            "file": self.file,
+            "frame": self.frame,
+            "time": round(self.time, 6),
+            "faces": faces,
+            "format": FACES_FORMAT,
+        }
+
+
+def parse_face(fields: dict[str, Any], position: int) -> Face:
+    landmarks = np.array(fields["landmarks"], float)
+    if landmarks.shape != (68, 2) or not np.abs(landmarks).max() < FURTHEST or eye_distance(landmarks) < 0.1:
+        raise ValueError("a face needs 68 pairs of numbers as landmarks, with its eyes apart")
+    track, confidence = int(fields.get("track", position)), float(fields.get("confidence", 1))
+    return Face(box_around(landmarks), float(fields.get("score", 1)), landmarks, track, confidence)
+
+
+class FaceFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.files: dict[str, dict[int, list[Face]]] = defaultdict(dict)
+        with blame(path, "cannot be read as UTF-8 text", UnicodeError):
+            lines = path.read_text(encoding="utf-8-sig").split("\n")
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                with blame(
+                    path,
+                    f"line {number} is not a line of `mien detect --json`",
+                    ValueError,
+                    TypeError,
+                    KeyError,
+                    AttributeError,
+                    OverflowError,
+                ):
+                    self.add(json.loads(line))
+
+    def add(self, fields: dict[str, Any]) -> None:
+        if fields.get("format", FACES_FORMAT) > FACES_FORMAT:
+            raise ValueError("a newer mien wrote it")
+        frames, frame = self.files[str(fields["file"])], int(fields.get("frame", 0))
+        if frame in frames:
+            raise ValueError(f"frame {frame} is given twice")
+        frames[frame] = [parse_face(face, position) for position, face in enumerate(fields["faces"])]
+
+    def frames_of(self, source: Path) -> dict[int, list[Face]]:
+        """By path, or else by name alone, as lines are often made in another folder."""
+        named = [file for file in self.files if PureWindowsPath(file).name == source.name]
+        matches = [file for file in named if Path(file).resolve() == source.resolve()] or named
+        if len(matches) != 1:
+            raise FileError(source, f"{'matches several files' if matches else 'is not'} in {self.path}")
+        return self.files[matches[0]]

@@ -1,0 +1,51 @@
+"""The analysis models together, and the faces that they find in one picture."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from mien.analysis.detect import Detector
+from mien.analysis.identity import Embedder
+from mien.analysis.landmarks import Landmarker, Square
+from mien.analysis.mask import Masker
+from mien.face import Face
+from mien.media.canvas import Canvas
+from mien.model_files.store import load_model
+from mien.settings import ModelName
+
+PHOTO_SIDE = 800
+
+
+@dataclass
+class Finder:
+    """Each model is loaded when it is first needed."""
+
+    detector_name: ModelName = "detector"
+    landmarker_name: ModelName = "landmarks"
+
+    @cached_property
+    def detector(self) -> Detector:
+        return Detector(load_model(self.detector_name, "detector"))
+
+    @cached_property
+    def landmarker(self) -> Landmarker:
+        return Landmarker(load_model(self.landmarker_name, "landmarks"))
+
+    @cached_property
+    def embedder(self) -> Embedder:
+        return Embedder(load_model("identity", "identity"))
+
+    @cached_property
+    def masker(self) -> Masker:
+        return Masker(load_model("mask", "mask"))
+
+    def faces(self, canvas: Canvas, longest_side: int = PHOTO_SIDE) -> list[Face]:
+        """Largest first."""
+        detections = sorted(self.detector(canvas, longest_side), key=lambda each: -each.sides.prod())
+        fits = self.landmarker.settled(canvas, [Square.within(each) for each in detections])
+        return [
+            Face(detection.box, detection.score, fit.points, track, fit.confidence)
+            for track, (detection, fit) in enumerate(zip(detections, fits, strict=True))
+        ]
+
+    def identified(self, canvas: Canvas, face: Face) -> Face:
+        return face if face.identity is not None else replace(face, identity=self.embedder(canvas, face.landmarks))

@@ -1,0 +1,20 @@
+"""Which pixels of a crop are bare face, and not hair, a hand, glasses or the background."""
+
+import numpy as np
+
+from mien.face import Framing
+from mien.geometry import warp
+from mien.media.canvas import Canvas
+from mien.model_files.session import Model
+
+
+class Masker:
+    def __init__(self, model: Model) -> None:
+        self.model, self.framing = model, model.card.framing
+
+    def __call__(self, canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> np.ndarray:
+        """(size, size) float32 from 0 to 1, for the crop that `framing` takes."""
+        own = self.framing.matrix(landmarks)
+        mask = self.model(canvas.crop(own, (self.framing.size, self.framing.size))[None])[0][0]
+        mask[[0, -1]] = mask[:, [0, -1]] = 0  # nothing is known beyond the edge
+        return warp(mask, framing.matrix(landmarks) @ np.linalg.inv(own), (framing.size, framing.size))

@@ -1,0 +1,225 @@
+"""Following faces through video.
+
+Landmarks carry each face from frame to frame, and the detector runs only now and then. Frames wait in a short window,
+so that a newcomer is followed back to its first frame, a short gap is bridged, and smoothing can look both ways.
+"""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import cv2
+import numpy as np
+
+from mien.analysis.detect import Detection
+from mien.analysis.finder import PHOTO_SIDE, Finder
+from mien.analysis.identity import unit
+from mien.analysis.landmarks import Fit, Square
+from mien.face import SURE, Face, box_around
+from mien.geometry import overlaps, scaling
+from mien.media.canvas import Canvas, Frame
+
+DETECT_EVERY = 12
+VIDEO_SIDE = 512
+LONGEST_GAP = 6  # frames
+REACH = 2  # frames on each side that smoothing sees
+JITTER = 0.012  # of the face's side: wobbles well under this are noise, and those well over it are movement
+REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
+SUDDEN_FACE, SUDDEN_SCENE = 9, 20  # mean change of a thumbnail, in levels
+MOST_UNCONFIRMED = 4  # detector passes
+
+AnyFrame = TypeVar("AnyFrame", bound=Frame)
+
+
+def thumbnail(crop: np.ndarray) -> np.ndarray:
+    return cv2.resize(crop, (16, 16), interpolation=cv2.INTER_AREA)
+
+
+def change(first: np.ndarray, second: np.ndarray) -> float:
+    return cv2.norm(first, second, cv2.NORM_L1) / first.size
+
+
+@dataclass(eq=False)
+class Track:
+    number: int
+    score: float
+    square: Square
+    glance: np.ndarray
+    embeddings: np.ndarray  # their sum
+    unconfirmed: int = 0
+
+
+@dataclass(eq=False)
+class Slot(Generic[AnyFrame]):
+    frame: AnyFrame
+    points: dict[Track, np.ndarray] = field(default_factory=dict)
+    confidence: dict[Track, float] = field(default_factory=dict)
+    cut: bool = False
+
+    def see(self, track: Track, fit: Fit) -> None:
+        self.points[track], self.confidence[track] = fit.points, fit.confidence
+
+    def owner(self, box: np.ndarray) -> Track | None:
+        return next(
+            (track for track, points in self.points.items() if overlaps(box, box_around(points))[0, 0] > 0.35), None
+        )
+
+
+def steadied(points: np.ndarray, neighbours: list[tuple[np.ndarray, np.ndarray]], side: float) -> np.ndarray:
+    """Pull each point toward the middle of its places before and after. Steady movement has no such pull, so no lag."""
+    pulls = np.array([(before + after) / 2 - points for before, after in neighbours])
+    weights = 2 * np.exp(-np.square(pulls).sum(axis=2, keepdims=True) / (JITTER * side) ** 2)
+    return points + (pulls * weights).sum(axis=0) / (1 + weights.sum(axis=0))
+
+
+class Tracker(Generic[AnyFrame]):
+    def __init__(self, finder: Finder) -> None:
+        self.finder = finder
+        self.window: deque[Slot[AnyFrame]] = deque()
+        self.given: deque[dict[Track, np.ndarray]] = deque([{}] * REACH, maxlen=REACH)
+        self.numbers = itertools.count()
+        self.scene: np.ndarray | None = None
+        self.since_search = 0
+
+    def follow(self, frames: Iterable[AnyFrame]) -> Iterator[tuple[AnyFrame, list[Face]]]:
+        for frame in frames:
+            self.take(frame)
+            if len(self.window) > DETECT_EVERY + REACH:
+                yield self.give()
+        if self.since_search:
+            self.search(VIDEO_SIDE)
+        while self.window:
+            yield self.give()
+
+    def take(self, frame: AnyFrame) -> None:
+        width, height = frame.canvas.size_wh
+        scene = thumbnail(frame.canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
+        slot = Slot(frame, cut=self.scene is None or change(scene, self.scene) > SUDDEN_SCENE)
+        tracks = list(self.window[-1].points) if self.window else []
+        for track, fit in zip(
+            tracks, self.finder.landmarker(frame.canvas, [each.square for each in tracks]), strict=True
+        ):
+            self.carry(track, fit, slot)
+        if slot.cut and self.since_search:
+            self.search(VIDEO_SIDE)  # the last chance for whoever entered late in the shot before
+        self.window.append(slot)
+        self.scene, self.since_search = scene, self.since_search + 1
+        if slot.cut or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
+            self.search(PHOTO_SIDE if slot.cut and not slot.points else VIDEO_SIDE)
+
+    def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:
+        """Put the track in `slot`, unless its face is gone, has become another's, or is there already."""
+        canvas, glance, found = slot.frame.canvas, thumbnail(fit.crop), Square.around(fit.points)
+        sudden = slot.cut or change(glance, track.glance) > SUDDEN_FACE
+        if track.square.distance(found) > REFIT:
+            fit = self.finder.landmarker(canvas, [found])[0]
+            found, sudden = Square.around(fit.points), True
+        if (
+            fit.confidence < SURE
+            or slot.owner(box_around(fit.points))
+            or (sudden and not self.is_same(track, canvas, fit))
+        ):
+            return False
+        # A crop that stays put while the face does adds no jitter of its own.
+        if track.square.distance(found) > REFRAME:
+            track.square = found
+        track.glance = glance
+        slot.see(track, fit)
+        return True
+
+    def is_same(self, track: Track, canvas: Canvas, fit: Fit) -> bool:
+        return self.finder.embedder.same_person(self.finder.embedder(canvas, fit.points), unit(track.embeddings))
+
+    def search(self, longest_side: int) -> None:
+        slot, self.since_search = self.window[-1], 0
+        canvas, newcomers = slot.frame.canvas, []
+        for track in slot.points:
+            track.unconfirmed += 1
+        for detection in self.finder.detector(canvas, longest_side):
+            if owner := slot.owner(detection.box):
+                owner.score, owner.unconfirmed = detection.score, 0
+            else:
+                newcomers.append(detection)
+        for track, points in list(slot.points.items()):
+            if track.unconfirmed > MOST_UNCONFIRMED and slot.confidence[track] < 0.95:
+                del slot.points[track]
+            elif not track.unconfirmed:
+                track.embeddings = track.embeddings + self.finder.embedder(canvas, points)
+        fits = self.finder.landmarker.settled(canvas, [Square.within(each) for each in newcomers])
+        for detection, fit in zip(newcomers, fits, strict=True):
+            if fit.confidence >= SURE and not slot.owner(box_around(fit.points)):
+                self.admit(detection, fit)
+
+    def admit(self, detection: Detection, fit: Fit) -> None:
+        *earlier, slot = self.window
+        square, glance = Square.around(fit.points), thumbnail(fit.crop)
+        embedding = self.finder.embedder(slot.frame.canvas, fit.points)
+        lost = (track for past in reversed(earlier) for track in past.points if track not in slot.points)
+        track = next(
+            (
+                each
+                for each in lost
+                if square.distance(each.square) < 1.5
+                and self.finder.embedder.same_person(embedding, unit(each.embeddings))
+            ),
+            None,
+        ) or Track(next(self.numbers), detection.score, square, glance, np.zeros_like(embedding))
+        track.square, track.glance, track.embeddings, track.unconfirmed = (
+            square,
+            glance,
+            track.embeddings + embedding,
+            0,
+        )
+        slot.see(track, fit)
+        while earlier and track not in earlier[-1].points:
+            if not self.carry(track, self.finder.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]):
+                break
+            earlier.pop()
+        track.square, track.glance = square, glance
+        self.bridge(track)
+
+    def bridge(self, track: Track) -> None:
+        slots = list(self.window)
+        seen = [index for index, slot in enumerate(slots) if track in slot.points]
+        for first, last in itertools.pairwise(seen):
+            if last - first <= LONGEST_GAP + 1 and not any(slot.cut for slot in slots[first + 1 : last + 1]):
+                start, end = slots[first].points[track], slots[last].points[track]
+                for index in range(first + 1, last):
+                    points = start + (end - start) * (index - first) / (last - first)
+                    if not slots[index].owner(box_around(points)):
+                        slots[index].points[track], slots[index].confidence[track] = points, SURE
+
+    def give(self) -> tuple[AnyFrame, list[Face]]:
+        slot, faces = self.window.popleft(), []
+        for track, points in slot.points.items():
+            neighbours = [
+                (before[track], after.points[track])
+                for before, after in zip(reversed(self.given), self.window, strict=False)
+                if track in before and track in after.points
+            ]
+            if neighbours:
+                points = steadied(points, neighbours, track.square.side)
+            faces.append(
+                Face(
+                    box_around(points),
+                    track.score,
+                    points,
+                    track.number,
+                    slot.confidence[track],
+                    unit(track.embeddings),
+                )
+            )
+        self.given.append(slot.points)
+        return slot.frame, sorted(faces, key=lambda face: face.track)
+
+
+def faces_in(frames: Iterable[AnyFrame], finder: Finder) -> Iterator[tuple[AnyFrame, list[Face]]]:
+    """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford."""
+    frames = iter(frames)
+    opening = list(itertools.islice(frames, 2))
+    if len(opening) == 1:
+        yield opening[0], finder.faces(opening[0].canvas)
+    else:
+        yield from Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames))

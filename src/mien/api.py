@@ -1,0 +1,225 @@
+"""The public verbs, shared by Python programs and the command line."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from mien.analysis.face_file import FaceFile, FoundFaces
+from mien.analysis.finder import Finder
+from mien.analysis.track import faces_in
+from mien.drawing import Overlay
+from mien.editor import Editor
+from mien.edits import EDIT_TASKS, Edit
+from mien.errors import BatchError, FileError, MienError, NoFaceError, UsageError
+from mien.extraction import extract_faces
+from mien.faceset import person_in
+from mien.media.credentials import Alteration, Notary, describe_credentials
+from mien.media.in_memory import Picture, photo_of, picture_like
+from mien.media.sources import frames_of, is_photo, media_in, media_kind
+from mien.model_files.store import bundled_names, load_model
+from mien.outputs import Job, check_free, check_suffix, plan_jobs
+from mien.pipeline import Pipeline
+from mien.settings import RECIPE_MINUTES, EditSettings, ModelName, Progress, TrainSettings, no_progress
+
+PathName = str | os.PathLike[str]
+Paths = PathName | Sequence[PathName]
+
+
+def listed(names: Paths) -> list[PathName]:
+    return [names] if isinstance(names, str | os.PathLike) else list(names)
+
+
+def paths_of(names: Paths) -> list[Path]:
+    if not (paths := [Path(name) for name in listed(names)]):
+        raise UsageError("no input was given")
+    return paths
+
+
+def optional_path(name: PathName | None) -> Path | None:
+    return None if name is None else Path(name)
+
+
+def is_one_file(names: Paths) -> bool:
+    return isinstance(names, str | os.PathLike) and not Path(names).is_dir()
+
+
+@contextmanager
+def train_extra() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MienError(f'this needs {error.name}; from mien\'s folder, run: pip install ".[train]"') from error
+
+
+def written_by(pipeline: Pipeline, inputs: Paths, output: PathName | None, overwrite: bool, progress: Progress) -> Any:
+    plan = plan_jobs(paths_of(inputs), optional_path(output), overwrite)
+    results = pipeline.run_all([job for job in plan if isinstance(job, Job)], progress)
+    written = [result for result in results if isinstance(result, Path)]
+    if failures := [result for result in (*plan, *results) if isinstance(result, FileError)]:
+        raise failures[0] if len(plan) == 1 else BatchError(failures, written)
+    return written[0] if is_one_file(inputs) else written
+
+
+def edit(
+    inputs: Paths | Picture,
+    models: ModelName | Sequence[ModelName],
+    output: PathName | None = None,
+    *,
+    only: Paths = (),
+    all_faces: bool = False,
+    strength: float = 1.0,
+    color: str = EditSettings.color,
+    faces: PathName | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    quality: int | None = None,
+    overwrite: bool = False,
+    certificate: PathName | None = None,
+    key: PathName | None = None,
+    progress: Progress = no_progress,
+) -> Any:
+    """Edit faces with `models`, in order.
+
+    Returns the output's path for one file, and a list of paths for several or a folder. A uint8 RGB array or a PIL image
+    comes back as a new one of the same kind, unless `output` is given. Raises FileError when the one input fails, and
+    BatchError, once the others are done, when any of several does.
+    """
+    settings, finder = EditSettings(all_faces, strength, color, start, end, quality), Finder()
+    if all_faces and listed(only):
+        raise UsageError("choose either all faces or only some people, not both")
+    if not listed(models):
+        raise UsageError("no model was given")
+    edits = [Edit(load_model(name, *EDIT_TASKS)) for name in listed(models)]
+    editor = Editor(edits, finder, settings, [person_in(Path(photo), finder) for photo in listed(only)])
+    alterations = [Alteration(each.model.card.name, each.model.card.task, each.model.digest) for each in edits]
+    notary = Notary(alterations, optional_path(certificate), optional_path(key))
+    pipeline = Pipeline(editor, finder, settings, notary, None if faces is None else FaceFile(Path(faces)))
+    if not isinstance(inputs, np.ndarray | Image.Image):
+        return written_by(pipeline, inputs, output, overwrite, progress)
+    if faces is not None:
+        raise UsageError("a file of faces names files, so the input must be a file")
+    photo = photo_of(inputs)
+    pipeline.edit_in_place(photo, None)
+    if output is None:
+        return picture_like(inputs, photo)
+    check_suffix(Path(output), photo.format)
+    check_free(Path(output), overwrite)
+    pipeline.save_photo(photo, Path(output), None)
+    return Path(output)
+
+
+def detect(
+    inputs: Paths | Picture,
+    *,
+    detector: ModelName = "detector",
+    landmarker: ModelName = "landmarks",
+    progress: Progress = no_progress,
+) -> Iterator[FoundFaces]:
+    """The faces of each photo or frame, as they are found. Files that fail or show no face are raised at the end."""
+    finder = Finder(detector, landmarker)
+    if isinstance(inputs, np.ndarray | Image.Image):
+        yield FoundFaces("", 0, 0.0, finder.faces(next(photo_of(inputs).frames()).canvas))
+        return
+    failures: list[FileError] = []
+    done: list[Path] = []
+    for given in paths_of(inputs):
+        with noting(failures):
+            for path in media_in(given):
+                with noting(failures):
+                    seen = False
+                    for frame, faces in faces_in(frames_of(path), finder):
+                        seen |= bool(faces)
+                        progress(path.name, frame.index, None)
+                        yield FoundFaces(str(path), frame.index, frame.time, faces)
+                    if not seen:
+                        raise NoFaceError(path, "shows no face")
+                    done.append(path)
+    if failures:
+        raise failures[0] if len(failures) == 1 and not done else BatchError(failures, done)
+
+
+@contextmanager
+def noting(failures: list[FileError]) -> Iterator[None]:
+    try:
+        yield
+    except FileError as error:
+        failures.append(error)
+
+
+def overlay(
+    inputs: Paths,
+    output: PathName | None = None,
+    *,
+    detector: ModelName = "detector",
+    landmarker: ModelName = "landmarks",
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Any:
+    """Copies of the inputs with each face's box, points and track number drawn on. Returns what `edit` would."""
+    finder = Finder(detector, landmarker)
+    model = finder.landmarker.model
+    notary = Notary([Alteration(model.card.name, model.card.task, model.digest)], None, None)
+    return written_by(Pipeline(Overlay(), finder, EditSettings(), notary), inputs, output, overwrite, progress)
+
+
+def extract(inputs: Paths, output: PathName, *, size: int = 256, progress: Progress = no_progress) -> list[Path]:
+    """Write sharp, distinct, aligned crops into a folder for each person, and return those folders."""
+    return extract_faces(paths_of(inputs), Path(output), size, progress)
+
+
+def train(
+    recipe: str,
+    *data: PathName,
+    output: PathName,
+    minutes: float | None = None,
+    who: Sequence[PathName | None] = (),
+    progress: Progress = no_progress,
+) -> list[Path]:
+    """Train, or resume, in the folder `output`, and return the model files.
+
+    A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn.
+    """
+    began = time.monotonic()
+    if recipe not in RECIPE_MINUTES:
+        raise UsageError(f"recipe must be one of {', '.join(RECIPE_MINUTES)}")
+    if recipe == "swap" and (len(data) != 2 or len(who) not in (0, 2)):
+        raise UsageError("a swap takes two people: a video, a photo or a folder for each")
+    minutes = RECIPE_MINUTES[recipe] if minutes is None else minutes
+    settings = TrainSettings(Path(output), minutes, who=tuple(map(optional_path, who)), started=began)
+    with train_extra():
+        from mien.training.start import start
+
+        return start(recipe, paths_of(data), settings, progress)
+
+
+def evaluate(model: ModelName, data: PathName, *, progress: Progress = no_progress) -> dict[str, float]:
+    """Score a detector, landmarker, identity or mask model on a labelled set."""
+    with train_extra():
+        from mien.training.evaluate import evaluate
+
+    return evaluate(model, Path(data), progress)
+
+
+def models() -> list[dict[str, Any]]:
+    """The cards of the bundled models."""
+    return [load_model(name).card.summary() for name in bundled_names()]
+
+
+def inspect(file: ModelName) -> dict[str, Any]:
+    """A model's card, or a photo's or video's Content Credentials (None where it has none)."""
+    name = os.fspath(file)
+    if name in bundled_names() or name.startswith("hf://") or name.lower().endswith(".onnx"):
+        model = load_model(file)
+        return {"file": name, "kind": "model", "sha256": model.digest, **model.card.summary()}
+    kind = media_kind(Path(name))
+    return {
+        "file": name,
+        "kind": "photo" if is_photo(kind) else "video",
+        "credentials": describe_credentials(Path(name), kind),
+    }

@@ -1,0 +1,179 @@
+"""Each command, as a thin call to its verb."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import mien
+from mien.cli.reporting import plain, print_fields, reporting
+from mien.settings import COLOR_NAMES, RECIPE_MINUTES, EditSettings
+
+app = typer.Typer(
+    help="Edit faces in photos and video. Every edit is marked as one.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+train = typer.Typer(help="Train a model. The same command again resumes.", no_args_is_help=True)
+app.add_typer(train, name="train")
+
+Inputs = Annotated[list[Path], Argument(help="Photos, videos or folders.", readable=False)]
+Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
+Minutes = Annotated[float, Option(help="Time for the whole command.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def print_paths(write: Callable[[], Iterable[Path]]) -> None:
+    written: Iterable[Path] = []
+    try:
+        written = write()
+    except mien.BatchError as error:
+        written = error.written
+        raise
+    finally:
+        for path in written:
+            print(plain(path))
+
+
+@app.command()
+def edit(
+    inputs: Inputs,
+    models: Annotated[
+        list[str],
+        Option("--with", metavar="MODEL", help="An .onnx file or hf://owner/repo/file.onnx. Repeat to chain."),
+    ],
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A file, or a folder. By default, beside the input.")
+    ] = None,
+    only: Annotated[
+        list[Path] | None, Option(metavar="PHOTO", help="Change only this person. Repeat for more.")
+    ] = None,
+    all_faces: Annotated[bool, Option("--all", help="Change every face.")] = False,
+    strength: Annotated[float, Option(help="How much of the edit shows, up to 1.")] = 1.0,
+    color: Annotated[str, Option(help=f"Colour matching: {', '.join(COLOR_NAMES)}.")] = EditSettings.color,
+    faces: Annotated[Path | None, Option(metavar="FILE", help="Use these lines of `mien detect --json`.")] = None,
+    start: Annotated[float | None, Option(help="Keep the video from this second.")] = None,
+    end: Annotated[float | None, Option(help="Keep the video up to this second.")] = None,
+    quality: Annotated[int | None, Option(help="Encoder quality, 1 to 100.")] = None,
+    overwrite: Overwrite = False,
+    certificate: Annotated[Path | None, Option(envvar="MIEN_CERTIFICATE", help="Sign with this PEM chain.")] = None,
+    key: Annotated[Path | None, Option(envvar="MIEN_KEY", help="The certificate's PEM key.")] = None,
+) -> None:
+    """Edit faces with one or more models."""
+    with reporting() as progress:
+        print_paths(
+            lambda: mien.edit(
+                inputs,
+                models,
+                output,
+                only=only or (),
+                all_faces=all_faces,
+                strength=strength,
+                color=color,
+                faces=faces,
+                start=start,
+                end=end,
+                quality=quality,
+                overwrite=overwrite,
+                certificate=certificate,
+                key=key,
+                progress=progress,
+            )
+        )
+
+
+@app.command()
+def detect(
+    inputs: Inputs,
+    as_json: Json = False,
+    output: Annotated[Path | None, Option("--output", "-o", help="Write a copy with the faces drawn on.")] = None,
+    detector: Annotated[str, Option(metavar="MODEL")] = "detector",
+    landmarker: Annotated[str, Option(metavar="MODEL")] = "landmarks",
+    overwrite: Overwrite = False,
+) -> None:
+    """Find faces and their 68 landmarks."""
+    with reporting() as progress:
+        if output:
+            drawn = mien.overlay(
+                inputs, output, detector=detector, landmarker=landmarker, overwrite=overwrite, progress=progress
+            )
+            if not as_json:
+                return print_paths(lambda: drawn)
+        for found in mien.detect(inputs, detector=detector, landmarker=landmarker, progress=progress):
+            if as_json:
+                print(json.dumps(found.to_dict()))
+            for face in [] if as_json else found.faces:
+                box = " ".join(f"{value:.0f}" for value in face.box)
+                print(
+                    f"{plain(found.file)}  frame {found.frame}  track {face.track}  box {box}  score {face.score:.2f}"
+                )
+    return None
+
+
+@app.command()
+def extract(
+    inputs: Inputs, output: Folder, size: Annotated[int, Option(help="Side of each crop, in pixels.")] = 256
+) -> None:
+    """Write aligned faces, in a folder for each person."""
+    with reporting() as progress:
+        print_paths(lambda: mien.extract(inputs, output, size=size, progress=progress))
+
+
+@train.command()
+def swap(
+    a: Annotated[Path, Argument(help="One person: a video, a photo or a folder.")],
+    b: Annotated[Path, Argument(help="The other.")],
+    output: Folder,
+    minutes: Minutes = RECIPE_MINUTES["swap"],
+    a_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in A, if not the one seen most.")] = None,
+    b_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in B.")] = None,
+) -> None:
+    """Learn to swap two people's faces, both ways."""
+    with reporting() as progress:
+        print_paths(
+            lambda: mien.train("swap", a, b, output=output, minutes=minutes, who=(a_is, b_is), progress=progress)
+        )
+
+
+def add_recipe(recipe: str, summary: str) -> None:
+    @train.command(recipe, help=summary)
+    def command(data: list[Path], output: Folder, minutes: Minutes = RECIPE_MINUTES[recipe]) -> None:
+        with reporting() as progress:
+            print_paths(lambda: mien.train(recipe, *data, output=output, minutes=minutes, progress=progress))
+
+
+add_recipe("detector", "Learn to find faces, from WIDER FACE.")
+add_recipe("landmarks", "Learn the 68 points, from photos with .pts files.")
+add_recipe("identity", "Learn to tell people apart, from photos labelled by person.")
+add_recipe("mask", "Learn what covers a face, from photos with label maps.")
+
+
+@app.command()
+def evaluate(model: str, data: Path, as_json: Json = False) -> None:
+    """Score a detector, landmarker, identity or mask model on a labelled set."""
+    with reporting() as progress:
+        scores = mien.evaluate(model, data, progress=progress)
+    print(json.dumps(scores)) if as_json else print_fields(scores)
+
+
+@app.command()
+def models(as_json: Json = False) -> None:
+    """List the bundled models."""
+    for card in mien.models():
+        print(json.dumps(card) if as_json else f"{card['name']:<10} {card['description']}")
+
+
+@app.command()
+def inspect(file: str, as_json: Json = False) -> None:
+    """Show a model's card, or a photo's or video's Content Credentials."""
+    with reporting():
+        facts = mien.inspect(file)
+        print(json.dumps(facts)) if as_json else print_fields(facts)
+        if (facts.get("credentials") or {}).get("changed_since_signing"):
+            raise mien.FileError(file, "has changed since it was signed")

@@ -1,0 +1,1 @@
+"""Making new pixels sit in the old picture."""

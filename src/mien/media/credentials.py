@@ -1,0 +1,134 @@
+"""Content Credentials: the signed C2PA manifest that says a picture was altered, and by which models."""
+
+import io
+import json
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import c2pa
+
+from mien.errors import blame
+from mien.files import publish, write_whole
+from mien.media.signer import load_signer
+
+log = logging.getLogger(__name__)
+
+ALTERED_BY_MODEL = "http://cv.iptc.org/newscodes/digitalsourcetype/compositeWithTrainedAlgorithmicMedia"
+OPAQUE = "application/octet-stream"  # signed as plain bytes, with the manifest beside the file
+MEDIA_TYPES = {
+    **{kind: f"image/{kind.lower()}" for kind in ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF")},
+    **{"HEIF": "image/heic", "mp4": "video/mp4", "mov": "video/quicktime", "avi": "video/avi"},
+}
+SETTINGS = {
+    "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
+    "builder": {"thumbnail": {"enabled": False}},  # the source's would show the face unedited
+}
+
+
+@dataclass(frozen=True)
+class Alteration:
+    model: str
+    task: str
+    sha256: str
+
+
+def sidecar_of(path: Path) -> Path:
+    return path.with_name(path.name + ".c2pa")
+
+
+def beside(path: Path, kind: str) -> bytes | None:
+    """The manifest beside a file that cannot embed one."""
+    return sidecar_of(path).read_bytes() if kind not in MEDIA_TYPES and sidecar_of(path).is_file() else None
+
+
+def read_store(path: Path, kind: str) -> dict[str, Any] | None:
+    with blame(path, "has credentials that cannot be read", c2pa.C2paError), path.open("rb") as file:
+        manifest = beside(path, kind)
+        if manifest is None and kind not in MEDIA_TYPES:
+            return None
+        reader = c2pa.Reader.try_create(MEDIA_TYPES.get(kind, OPAQUE), file, manifest, c2pa.Context.from_dict(SETTINGS))
+        if reader is None:
+            return None
+        with reader:
+            return dict(json.loads(reader.json()))
+
+
+def describe_credentials(path: Path, kind: str) -> dict[str, Any] | None:
+    store = read_store(path, kind)
+    if store is None:
+        return None
+    manifest = store["manifests"][store["active_manifest"]]
+    failures = [
+        each["code"] for each in store.get("validation_results", {}).get("activeManifest", {}).get("failure", [])
+    ]
+    actions = [
+        action for assertion in manifest.get("assertions", []) if assertion["label"].startswith("c2pa.actions")
+        for action in assertion["data"]["actions"]
+    ]  # fmt: skip
+    return {
+        "state": store.get("validation_state"),
+        "changed_since_signing": any("hash.mismatch" in code.lower() for code in failures),
+        "signer": manifest.get("signature_info", {}).get("issuer"),
+        "software": [each.get("name") for each in manifest.get("claim_generator_info", [])],
+        "edits": [
+            action.get("description", action["action"]) for action in actions if action["action"] != "c2pa.opened"
+        ],
+        "earlier_manifests": len(store["manifests"]) - 1,
+        "problems": [code for code in failures if code != "signingCredential.untrusted"],
+    }
+
+
+class Notary:
+    """Signs outputs and gives them their names, so that no edit is ever seen without its manifest."""
+
+    def __init__(self, alterations: Sequence[Alteration], certificate: Path | None, key: Path | None) -> None:
+        self.signer, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
+        software = {"name": "mien", "version": version("mien")}
+        actions = [
+            {
+                "action": "c2pa.edited",
+                "digitalSourceType": ALTERED_BY_MODEL,
+                "softwareAgent": software,
+                "description": f"Altered by the trained {each.task} model {each.model} (SHA-256 {each.sha256})",
+            }
+            for each in alterations
+        ]
+        self.manifest = {
+            "claim_generator_info": [software],
+            "assertions": [{"label": "c2pa.actions", "data": {"actions": actions}}],
+        }
+
+    def add_source(self, builder: c2pa.Builder, source: tuple[Path, str] | None) -> None:
+        # No title: a file's name can tell who is in it.
+        ingredient = {"title": "source", "relationship": "parentOf"}
+        if source:
+            path, kind = source
+            try:
+                with ExitStack() as stack:
+                    if manifest := beside(path, kind):
+                        return builder.add_ingredient(ingredient, "application/c2pa", io.BytesIO(manifest))
+                    if read_store(path, kind):
+                        return builder.add_ingredient(
+                            ingredient, MEDIA_TYPES[kind], stack.enter_context(path.open("rb"))
+                        )
+            except Exception as error:
+                log.warning("%s: its own credentials are left out (%s)", path, error)
+        return builder.add_ingredient(ingredient, OPAQUE, io.BytesIO())
+
+    def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, source: tuple[Path, str] | None) -> None:
+        """Copy `unsigned` to `draft` with its manifest, then name it `path`. `source` is the input and its kind."""
+        with blame(path, "cannot be signed", c2pa.C2paError), c2pa.Builder(self.manifest, self.context) as builder:
+            builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
+            self.add_source(builder, source)
+            if kind not in MEDIA_TYPES:
+                builder.set_no_embed()
+            with draft.open("w+b") as signed:
+                manifest = builder.sign(self.signer, MEDIA_TYPES.get(kind, OPAQUE), unsigned, signed)
+        if kind not in MEDIA_TYPES:
+            write_whole(sidecar_of(path), manifest)
+        publish(draft, path)

@@ -1,0 +1,126 @@
+"""Choosing and setting up the encoder that keeps a video's size, depth and colours."""
+
+import logging
+import os
+import struct
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import av
+from av.codec.context import Flags
+from av.container import OutputContainer
+
+from mien.errors import FileError
+from mien.media.video import Layout, Video
+
+log = logging.getLogger(__name__)
+
+DEFAULT_QUALITY = 80
+TOP_FIELD_FIRST = (2, 4)  # of FFmpeg's field orders
+CHANGING_HDR = ("DYNAMIC_HDR_PLUS", "DOVI_RPU_BUFFER", "DYNAMIC_HDR_VIVID")
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A kind of output file, and the encoders that it takes."""
+
+    muxer: str
+    pictures: tuple[str, ...]
+    sound: str
+    subtitles: str
+
+
+MP4 = Wrapper("mp4", ("libx264", "libx265", "libvpx-vp9"), "aac", "mov_text")
+VIDEO_SUFFIXES = {
+    ".mp4": MP4,
+    ".m4v": MP4,
+    ".mov": Wrapper("mov", ("libx264", "libx265", "prores_ks"), "aac", "mov_text"),
+    ".mkv": Wrapper("matroska", ("libx264", "libx265", "libvpx-vp9", "ffv1"), "aac", "ass"),
+    ".webm": Wrapper("webm", ("libvpx-vp9",), "libopus", "webvtt"),
+}
+
+
+def takes(encoder: str, layout: Layout, video: Video) -> bool:
+    width, height = video.size_wh
+    odd = (width % 2 and layout.chroma != "444") or (height % 2 and layout.chroma == "420")
+    if encoder in ("libx264", "libx265") and (odd or layout.alpha):
+        return False
+    if encoder == "libx264" and layout.bits > 8 and not video.first.interlaced_frame:
+        return False  # few players take deep H.264
+    if encoder == "libvpx-vp9" and layout.alpha:
+        return False  # FFmpeg's own decoder would not read the alpha back
+    return layout.name in {each.name for each in av.Codec(encoder, "w").video_formats or ()}
+
+
+def choose(wrapper: Wrapper, video: Video, path: Path) -> tuple[str, Layout]:
+    own = video.layout
+    layouts = [own, replace(own, chroma="444"), Layout(10, "444", own.alpha)]
+    for layout in [*layouts, *(replace(each, alpha=False) for each in layouts)]:
+        for encoder in wrapper.pictures:
+            if takes(encoder, layout, video):
+                if layout.bits < own.bits or layout.alpha != own.alpha:
+                    log.warning(
+                        "%s: cannot hold %s pixels, so they are written as %s; .mkv can", path, own.name, layout.name
+                    )
+                return encoder, layout
+    raise FileError(path, f"cannot hold {own.name} video; write .mkv")
+
+
+def static_hdr(side_data: dict[str, bytes]) -> list[str]:
+    """x265's options for the mastering display and the light levels."""
+    options = []
+    if display := side_data.get("MASTERING_DISPLAY_METADATA"):
+        numbers = struct.unpack_from("20i", display)
+        values = [above / (below or 1) for above, below in zip(numbers[::2], numbers[1::2], strict=True)]
+        red, green, blue, white = (f"({values[at] * 50000:.0f},{values[at + 1] * 50000:.0f})" for at in (0, 2, 4, 6))
+        options.append(f"master-display=G{green}B{blue}R{red}WP{white}L({values[9] * 1e4:.0f},{values[8] * 1e4:.0f})")
+    if light := side_data.get("CONTENT_LIGHT_LEVEL"):
+        options.append("max-cll={},{}".format(*struct.unpack_from("2I", light)))
+    return options
+
+
+def encoder_options(encoder: str, video: Video, quality: int | None) -> dict[str, str]:
+    loss = 100 - (quality or DEFAULT_QUALITY)
+    crf = 10 + loss * 0.4
+    if encoder == "libx264":
+        fields = "tff=1" if video.stream.codec_context.field_order in TOP_FIELD_FIRST else "bff=1"
+        return {"preset": "veryfast", "crf": f"{crf:g}"} | (
+            {"x264-params": fields} if video.first.interlaced_frame else {}
+        )
+    if encoder == "libx265":
+        # Closed groups let an interrupted run start again at any keyframe.
+        own = ":".join(["log-level=none", "open-gop=0", *static_hdr(video.side_data)])
+        return {"preset": "veryfast", "crf": f"{crf:g}", "x265-params": own}
+    if encoder == "libvpx-vp9":
+        return {"crf": f"{12 + loss * 0.5:.0f}", "deadline": "good", "cpu-used": "5", "row-mt": "1", "g": "240"}
+    return {}
+
+
+def add_picture_stream(
+    output: OutputContainer, wrapper: Wrapper, video: Video, path: Path, quality: int | None
+) -> av.VideoStream:
+    encoder, layout = choose(wrapper, video, path)
+    first, options = video.first, encoder_options(encoder, video, quality)
+    stream = output.add_stream(encoder, video.rate, options, time_base=video.time_base)
+    assert isinstance(stream, av.VideoStream)
+    codec = stream.codec_context
+    codec.width, codec.height = video.size_wh
+    # The old names for full range are the same pixels: converting would only cost time.
+    same = first.format.name.replace("yuvj", "yuv") == layout.name and encoder in ("libx264", "libx265")
+    codec.pix_fmt = first.format.name if same else layout.name
+    for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
+        setattr(codec, tag, getattr(first, tag))
+    if video.stream.sample_aspect_ratio:
+        codec.sample_aspect_ratio = video.pixel_aspect
+    codec.thread_type, codec.thread_count = "FRAME", 0 if encoder.startswith("libx") else os.cpu_count() or 1
+    if encoder == "libx265" and wrapper.muxer != "matroska":
+        codec.codec_tag = "hvc1"  # Apple's players take no other
+    if first.interlaced_frame and encoder == "libx264":
+        codec.flags |= Flags.interlaced_dct | Flags.interlaced_me
+        codec.field_order = video.stream.codec_context.field_order
+    elif first.interlaced_frame:
+        log.warning("%s: both fields are kept, but this codec cannot mark them as interlaced", path)
+    if any(kind in video.side_data for kind in CHANGING_HDR) or (static_hdr(video.side_data) and encoder != "libx265"):
+        log.warning("%s: stays HDR, but without some tone-mapping hints, which this encoder cannot write", path)
+    stream.set_display_matrix(video.display_matrix)
+    return stream

@@ -1,0 +1,173 @@
+"""Reading a photo or an animation, as its file holds it."""
+
+import io
+import logging
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageMode, ImageSequence, JpegImagePlugin, UnidentifiedImageError
+from PIL.ExifTags import Base
+
+from mien.errors import FileError, blame
+from mien.media.canvas import Canvas, Frame
+from mien.media.metadata import Metadata, read_metadata
+
+log = logging.getLogger(__name__)
+
+MOST_PIXELS = 300_000_000  # over all the frames of an animation
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
+DECODING_ERRORS = (ValueError, SyntaxError, EOFError, RuntimeError, MemoryError, struct.error, cv2.error)
+# How each EXIF orientation turns stored pixels upright.
+TURNS = {
+    **{2: [[-1, 0], [0, 1]], 3: [[-1, 0], [0, -1]], 4: [[1, 0], [0, -1]], 5: [[0, 1], [1, 0]]},
+    **{6: [[0, -1], [1, 0]], 7: [[0, -1], [-1, 0]], 8: [[0, 1], [-1, 0]]},
+}
+
+pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MOST_PIXELS)
+
+
+@dataclass(frozen=True, eq=False)
+class Page:
+    pixels: np.ndarray  # (H, W, channels) grey, RGB or CMYK; uint8, or uint16 over its whole range
+    alpha: np.ndarray | None = None
+    milliseconds: float = 0
+    original: np.ndarray | None = None  # kept for palette pictures, so that the colours of unedited pixels come first
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    pages: list[Page]
+    format: str = "PNG"
+    metadata: Metadata = field(default_factory=Metadata)
+    bits: int = 8
+    loop: int | None = None
+    coding: dict[str, Any] = field(default_factory=dict)  # how to compress it again in the same format
+
+    @property
+    def turn(self) -> np.ndarray:
+        return np.array(TURNS.get(self.metadata.exif.get(Base.Orientation, 1), np.eye(2)))
+
+    def frames(self) -> Iterator[Frame]:
+        """Pasting on their canvases changes this photo."""
+        transfer, milliseconds = (self.metadata.code_points or (0, 0))[1], 0.0
+        for index, page in enumerate(self.pages):
+            yield Frame(Canvas.of(page.pixels, self.turn, transfer), index, milliseconds / 1000)
+            milliseconds += page.milliseconds
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    with blame(path, "cannot be read as a photo", *DECODING_ERRORS), warnings.catch_warnings(action="ignore"):
+        try:
+            yield
+        except Image.DecompressionBombError:
+            raise too_large(path) from None
+
+
+def too_large(path: Path) -> FileError:
+    return FileError(path, f"is over the limit of {MOST_PIXELS // 10**6} megapixels")
+
+
+def photo_format(path: Path) -> str | None:
+    """By content, whatever the name says."""
+    with decoding(path):
+        try:
+            with Image.open(path, formats=FORMATS) as image:
+                return "JPEG" if image.format == "MPO" else image.format
+        except UnidentifiedImageError:
+            return None
+
+
+def page_of_array(samples: np.ndarray, has_alpha: bool, milliseconds: float = 0, palette: bool = False) -> Page:
+    samples = samples.reshape(*samples.shape[:2], -1)
+    pixels = np.require(samples[..., :-1] if has_alpha else samples, requirements=["C", "W"])
+    return Page(
+        pixels, samples[..., -1].copy() if has_alpha else None, milliseconds, pixels.copy() if palette else None
+    )
+
+
+def page_of_image(image: Image.Image, palette: bool = False) -> Page:
+    if image.mode.startswith("I;16"):
+        return page_of_array(np.array(image).astype(np.uint16), has_alpha=False)
+    if image.mode in ("I", "F", "LAB"):
+        raise ValueError("32-bit and Lab pixels are not supported")
+    has_alpha = image.has_transparency_data
+    grey = image.mode != "P" and ImageMode.getmode(image.mode).basemode == "L"
+    mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + "A" * has_alpha
+    samples = np.array(image if image.mode == mode else image.convert(mode))
+    return page_of_array(samples, has_alpha, image.info.get("duration", 0), palette)
+
+
+def bits_of(image: Image.Image, content: bytes) -> int:
+    if image.format == "PNG":
+        return max(content[24], 8)
+    if image.format == "TIFF":
+        return int(np.max(image.getexif().get(Base.BitsPerSample, 8), initial=8))
+    if image.format == "AVIF":
+        flags = content[content.index(b"av1C") + 6]
+        return 8 if not flags & 0x40 else 12 if flags & 0x20 else 10
+    return int(image.info.get("bit_depth", 8))
+
+
+def deep_page(image: Image.Image, content: bytes, bits: int) -> Page:
+    """Pillow would cut these to 8 bits."""
+    if image.format == "HEIF":
+        heif = pillow_heif.open_heif(content, convert_hdr_to_8bit=False)
+        return page_of_array(np.array(heif)[:, : heif.size[0]], heif.has_alpha)
+    samples = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None or samples.dtype != np.uint16 or image.mode == "CMYK":
+        raise ValueError(f"this kind of {bits}-bit {image.mode} is not supported")
+    samples = samples.reshape(*samples.shape[:2], -1)
+    grey_with_alpha = image.format == "PNG" and content[25] == 4
+    order = [0, 3] if grey_with_alpha else [2, 1, 0, 3][: samples.shape[2]] if samples.shape[2] > 2 else slice(None)
+    return page_of_array(samples[..., order] << (16 - bits), samples.shape[2] in (2, 4))
+
+
+def coding_of(image: Image.Image, content: bytes) -> dict[str, Any]:
+    if isinstance(image, JpegImagePlugin.JpegImageFile):
+        # With the same tables, blocks away from the face come out almost as they went in.
+        progressive = bool(image.info.get("progressive"))
+        return {
+            "qtables": image.quantization,
+            "subsampling": JpegImagePlugin.get_sampling(image),
+            "progressive": progressive,
+        }
+    if image.format == "WEBP":
+        kinds = [kind for kind in (b"VP8L", b"VP8 ") if kind in content]
+        return {"lossless": min(kinds, key=content.index) == b"VP8L"}
+    return {"palette": image.mode == "P"}
+
+
+def read_photo(path: Path) -> Photo:
+    with decoding(path):
+        content = path.read_bytes()
+        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
+            kind = "JPEG" if image.format == "MPO" else str(image.format)
+            # Further pictures in a JPEG or a HEIF are previews, depth maps and the like.
+            count = 1 if kind in ("JPEG", "HEIF") else getattr(image, "n_frames", 1)
+            if image.width * image.height * count > MOST_PIXELS:
+                raise too_large(path)
+            bits, coding, loop = bits_of(image, content), coding_of(image, content), image.info.get("loop")
+            image.load()  # Pillow turns a TIFF upright as it loads, and only then drops the tag
+            metadata = read_metadata(image, content, path)
+            if bits > 8 and not image.mode.startswith("I"):
+                if count > 1:
+                    raise ValueError(f"several {bits}-bit pictures in one file are not supported")
+                return Photo([deep_page(image, content, bits)], kind, metadata, bits, loop, coding)
+            pages, palette = [], image.mode == "P" or kind == "GIF"
+            for frame in ImageSequence.Iterator(image) if count > 1 else [image]:
+                if frame.width * frame.height * count > MOST_PIXELS:
+                    raise too_large(path)
+                frame.load()
+                pages.append(page_of_image(frame, palette))
+            return Photo(pages, kind, metadata, bits, loop, coding)

@@ -1,0 +1,1 @@
+"""Model files: their cards, where they are found, and how they are run."""

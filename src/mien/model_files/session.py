@@ -1,0 +1,48 @@
+"""Running a model file."""
+
+import hashlib
+import os
+from functools import cached_property
+
+import numpy as np
+
+from mien.errors import FileError, blame
+from mien.model_files.card import CARD_KEY, parse_card
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
+import onnxruntime
+
+ACCELERATORS = ("CUDAExecutionProvider", "DmlExecutionProvider")
+
+
+class Model:
+    """A network with its card. Several threads may run it at once."""
+
+    def __init__(self, origin: str, content: bytes) -> None:
+        self.origin, self.content = origin, content
+        options = onnxruntime.SessionOptions()
+        # Small networks gain nothing from a pool, and one that spins starves the encoder.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 4
+        providers = [name for name in ACCELERATORS if name in onnxruntime.get_available_providers()]
+        # ONNX Runtime's errors share no base class but Exception.
+        with blame(origin, "is not a model that mien can use", Exception):
+            self.session = onnxruntime.InferenceSession(
+                content, options, [*providers, "CPUExecutionProvider"], enable_fallback=False
+            )
+            metadata = self.session.get_modelmeta().custom_metadata_map
+            if CARD_KEY not in metadata:
+                raise ValueError("it has no card")
+            self.card = parse_card(metadata[CARD_KEY])
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Run on (N, H, W, 3) uint8 RGB."""
+        with blame(self.origin, "failed to run", Exception):
+            outputs = self.session.run(None, {"pixels": pixels})
+            if not all(np.isfinite(output).all() for output in outputs):
+                raise FileError(self.origin, "is damaged: it gives values that are not numbers")
+        return outputs

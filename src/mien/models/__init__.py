@@ -1,1 +1,0 @@
-"""Model files: their cards, where they are found and how they run."""

@@ -1,0 +1,171 @@
+"""One file's walk: read, follow faces, edit, write and sign."""
+
+import hashlib
+import io
+import itertools
+import logging
+import math
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from mien.analysis.face_file import FaceFile
+from mien.analysis.finder import Finder
+from mien.analysis.track import AnyFrame, faces_in
+from mien.editor import Painter
+from mien.edits import Edit
+from mien.errors import FileError, NoFaceError, blame
+from mien.face import Face
+from mien.files import draft_of
+from mien.media.credentials import Notary
+from mien.media.photo import Photo, read_photo
+from mien.media.photo_writer import PHOTO_SUFFIXES, check_fits, photo_bytes
+from mien.outputs import Job
+from mien.settings import EditSettings, Progress, no_progress
+from mien.threads import core_count, in_order
+
+log = logging.getLogger(__name__)
+
+FRAMES_PER_BATCH = 3
+SMALL_PHOTO_BYTES = 12 * 2**20
+
+
+@dataclass
+class Tally:
+    seen: bool = False
+    edited: bool = False
+
+    def require_edit(self, source: Path | str) -> None:
+        if not self.edited:
+            cause = (
+                "shows faces, but none to change; --only PHOTO or --all chooses others"
+                if self.seen
+                else "shows no face"
+            )
+            raise NoFaceError(source, cause)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    painter: Painter
+    finder: Finder
+    settings: EditSettings
+    notary: Notary
+    face_file: FaceFile | None = None
+
+    def with_faces(self, frames: Iterable[AnyFrame], source: Path | None) -> Iterator[tuple[AnyFrame, list[Face]]]:
+        if self.face_file is None or source is None:
+            return faces_in(frames, self.finder)
+        listed = self.face_file.frames_of(source)
+        return ((frame, listed.get(frame.index, [])) for frame in frames)
+
+    def edited(
+        self, frames: Iterable[AnyFrame], source: Path | None, tally: Tally, threads: int = 1
+    ) -> Generator[AnyFrame, None, None]:
+        """Faces are followed on this thread and edited on others."""
+        chosen: set[tuple[Edit, int]] = set()
+        followed = self.with_faces(frames, source)
+
+        def batches() -> Iterator[tuple[list[AnyFrame], list]]:
+            while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
+                work = [
+                    (frame.canvas, face, self.painter.choose(frame.canvas, face, chosen))
+                    for frame, faces in batch
+                    for face in faces
+                ]
+                tally.seen |= bool(work)
+                yield [frame for frame, _ in batch], work
+
+        for done, changed in in_order(
+            lambda batch: (batch[0], self.painter.apply(batch[1])), batches(), threads, threads + 1
+        ):
+            tally.edited |= changed
+            yield from done
+
+    def edit_in_place(self, photo: Photo, source: Path | None) -> None:
+        tally = Tally()
+        for _ in self.edited(photo.frames(), source, tally):
+            pass
+        tally.require_edit(source or "the picture")
+
+    def save_photo(self, photo: Photo, output: Path, source: Path | None) -> None:
+        content = io.BytesIO(photo_bytes(photo, output, self.settings.quality))
+        with draft_of(output) as draft:
+            origin = (source, photo.format) if source else None
+            self.notary.publish(content, PHOTO_SUFFIXES[output.suffix.lower()], draft, output, origin)
+
+    def edit_photo(self, source: Path, output: Path) -> None:
+        if self.settings.start is not None or self.settings.end is not None:
+            raise FileError(source, "is a photo or an animation, and only video can be cut")
+        photo = read_photo(source)
+        check_fits(photo, output)
+        self.edit_in_place(photo, source)
+        self.save_photo(photo, output, source)
+
+    def job_digest(self, source: Path) -> str:
+        """Changes with anything that would change the frames."""
+        stat, models = source.stat(), (self.finder.detector.model.digest, self.finder.landmarker.model.digest)
+        file = (source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+        digest = hashlib.sha256(
+            ascii((version("mien"), version("av"), file, models, self.painter.digest, self.settings)).encode()
+        )
+        digest.update(self.face_file.path.read_bytes() if self.face_file else b"")
+        return digest.hexdigest()
+
+    def edit_video(self, source: Path, kind: str, output: Path, progress: Progress) -> None:
+        # Photos do not pay for loading FFmpeg.
+        import sqlite3
+
+        from mien.media.companions import Cut
+        from mien.media.container import VIDEO_ERRORS
+        from mien.media.encoders import VIDEO_SUFFIXES
+        from mien.media.journal import Journal
+        from mien.media.video import Video
+        from mien.media.video_writer import VideoWriter
+
+        settings = self.settings
+        cut = Cut(settings.start or -math.inf, settings.end or math.inf)
+        with Video(source) as video, blame(output, "cannot be written", sqlite3.Error, *VIDEO_ERRORS):
+            first, last = max(cut.start, 0), min(cut.end, video.seconds or math.inf)
+            if first >= last + (video.first.time or 0):
+                raise FileError(source, f"ends at {last:g} s, before the start that was asked for")
+            output.parent.mkdir(parents=True, exist_ok=True)
+            with Journal(output, self.job_digest(source), lost_cause=source) as journal:
+                tally = Tally(edited=journal.edited)
+                with VideoWriter(video, output, journal, cut, settings.quality) as writer:
+                    start = writer.begin()
+                    if start > cut.start:
+                        log.info("%s: resuming at %.1f s", source, start)
+                    frames = video.frames(start, cut.end, numbered=self.face_file is not None)
+                    with closing(self.edited(frames, source, tally, min(core_count() // 2, 4) or 1)) as edited:
+                        for frame in edited:
+                            writer.write(frame, tally.edited)
+                            progress(source.name, frame.time - first, last - first if last < math.inf else None)
+                    tally.require_edit(source)
+                    writer.finish()
+                with journal.draft.open("rb") as unsigned:
+                    muxer = VIDEO_SUFFIXES[output.suffix.lower()].muxer
+                    self.notary.publish(unsigned, muxer, journal.signed, output, (source, kind))
+
+    def attempt(self, job: Job, progress: Progress = no_progress) -> Path | FileError:
+        try:
+            if job.writes_photo:
+                self.edit_photo(job.source, job.output)
+            else:
+                self.edit_video(job.source, job.kind, job.output, progress)
+        except FileError as error:
+            return error.with_traceback(None)  # which would hold on to the pixels
+        except MemoryError:
+            return FileError(job.source, "needs more memory than is free")
+        return job.output
+
+    def run_all(self, jobs: list[Job], progress: Progress) -> list[Path | FileError]:
+        """Small photos share the cores. A video fills them by itself, and a huge photo fills the memory."""
+        results: dict[Job, Path | FileError] = {}
+        small = [job for job in jobs if job.writes_photo and job.source.stat().st_size < SMALL_PHOTO_BYTES]
+        for job, result in zip(small, in_order(self.attempt, small, core_count(), 2 * core_count()), strict=True):
+            results[job] = result
+            progress("Photos", len(results), len(small))
+        return [results.get(job) or self.attempt(job, progress) for job in jobs]

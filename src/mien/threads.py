@@ -1,0 +1,31 @@
+"""Keeping every core busy without holding much in memory."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+) -> Generator[Result, None, None]:
+    """Like `map`, but on threads that run at most `ahead` items beyond the reader. Their errors are raised here."""
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = (pool.submit(work, item) for item in items)
+        waiting = deque(itertools.islice(futures, ahead))
+        while waiting:
+            result = waiting.popleft().result()
+            waiting.extend(itertools.islice(futures, 1))
+            yield result
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,163 @@
+"""Scoring an analysis model on a labelled set, through the code that editing uses."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from mien.analysis.finder import PHOTO_SIDE, Finder
+from mien.analysis.identity import Embedder
+from mien.analysis.landmarks import Square
+from mien.analysis.mask import Masker
+from mien.errors import FileError
+from mien.face import box_around, eye_distance
+from mien.geometry import overlaps, warp
+from mien.media.canvas import Canvas
+from mien.model_files.store import load_model
+from mien.settings import ModelName, Progress
+from mien.training.data.parsing import bare_face, labelled_photos, read_labels
+from mien.training.data.people import read_pairs
+from mien.training.data.photos import main_landmarks, read_rgb
+from mien.training.data.pts import read_portraits
+from mien.training.data.wider import read_wider
+
+SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
+MISS_ERROR = 10.0
+FOLDS = 10
+LIGHTNESS_EDGES, SIZE_EDGES = (45, 65), (64, 160)
+
+Item = TypeVar("Item")
+Scores = dict[str, float]
+
+
+def counted(items: Sequence[Item], progress: Progress) -> Iterator[Item]:
+    for done, item in enumerate(items, 1):
+        yield item
+        progress("Scoring", done, len(items))
+
+
+def traits(image: np.ndarray, box: np.ndarray) -> tuple[float, float]:
+    """The lightness (CIE L*) of the middle of a face as photographed, and its height."""
+    x1, y1, x2, y2 = (box + np.tile(box[2:] - box[:2], 2) * [0.25, 0.4, -0.25, -0.3]).clip(0).astype(int)
+    middle = image[y1 : y2 + 1, x1 : x2 + 1]
+    lightness = np.median(cv2.cvtColor(middle, cv2.COLOR_RGB2LAB)[..., 0]) / 2.55 if middle.size else np.nan
+    return float(lightness), float(box[3] - box[1])
+
+
+def broken_down(name: str, values: Sequence[float], face_traits: Sequence[tuple[float, float]]) -> Scores:
+    scores = {name: float(np.mean(values))}
+    for label, column, (low, high) in zip(
+        ("lightness", "height"), np.transpose(face_traits), (LIGHTNESS_EDGES, SIZE_EDGES), strict=True
+    ):
+        for band, title in enumerate((f"under {low}", f"{low} to {high}", f"over {high}")):
+            if (members := np.digitize(column, (low, high)) == band).any():
+                scores[f"{name}, {label} {title} (n={members.sum()})"] = float(np.mean(np.array(values)[members]))
+    return scores
+
+
+def match_boxes(found: np.ndarray, boxes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, int]:
+    """Which labelled faces were found, and how many boxes (surest first) are false. Small faces count neither way."""
+    hit, false = np.zeros(len(boxes), bool), 0
+    for box, overlap in zip(found, overlaps(found, boxes), strict=True):
+        free = np.where(hit, 0, overlap)
+        if free.max(initial=0) >= LEAST_OVERLAP:
+            hit[free.argmax()] = True
+        elif overlap[~wanted].max(initial=0) < LEAST_OVERLAP and box[3] - box[1] >= SMALLEST_FACE:
+            false += 1
+    return hit, false
+
+
+def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    detector, hits, face_traits, false, seconds = Finder(detector_name=name).detector, [], [], 0, []
+    for scene in counted(read_wider(folder, "val"), progress):
+        image, began = read_rgb(scene.path), time.process_time()
+        found = np.reshape([each.box for each in detector(Canvas.of(image), PHOTO_SIDE)], (-1, 4))
+        seconds.append(time.process_time() - began)
+        wanted = scene.valid & (scene.boxes[:, 3] - scene.boxes[:, 1] >= SMALLEST_FACE)
+        hit, wrong = match_boxes(found, scene.boxes, wanted)
+        hits, false = hits + hit[wanted].tolist(), false + wrong
+        face_traits += [traits(image, box) for box in scene.boxes[wanted]]
+    return {
+        "precision": sum(hits) / max(sum(hits) + false, 1),
+        "ms per photo": float(np.mean(seconds)) * 1000,
+    } | broken_down("recall", hits, face_traits)
+
+
+def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    finder, errors, face_traits, misses, seconds = Finder(landmarker_name=name), [], [], 0, []
+    for portrait in counted(read_portraits(folder), progress):
+        image, box = read_rgb(portrait.path), box_around(portrait.landmarks)
+        faces = [face for face in finder.faces(Canvas.of(image)) if overlaps(face.box, box)[0, 0] >= LEAST_OVERLAP]
+        face_traits.append(traits(image, box))
+        if not faces:
+            errors, misses = [*errors, MISS_ERROR], misses + 1
+            continue
+        points = max(faces, key=lambda face: overlaps(face.box, box)[0, 0]).landmarks
+        errors.append(
+            np.linalg.norm(points - portrait.landmarks, axis=1).mean() / eye_distance(portrait.landmarks) * 100
+        )
+        began = time.process_time()
+        finder.landmarker(Canvas.of(image), [Square.around(points)])
+        seconds.append(time.process_time() - began)
+    return {"misses": misses, "ms per pass": float(np.median(seconds or [0])) * 1000} | broken_down(
+        "error %", errors, face_traits
+    )
+
+
+def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    embedder, finder, pairs = Embedder(load_model(name)), Finder(), read_pairs(folder)
+    embeddings, photo_traits = {}, {}
+    for path in counted(sorted({path for pair in pairs for path in pair[:2]}), progress):
+        image = read_rgb(path)
+        if (landmarks := main_landmarks(image, finder)) is not None:
+            embeddings[path], photo_traits[path] = (
+                embedder(Canvas.of(image), landmarks),
+                traits(image, box_around(landmarks)),
+            )
+    cosines = np.array(
+        [embeddings[a] @ embeddings[b] if a in embeddings and b in embeddings else 0 for a, b, _ in pairs]
+    )
+    same, fold = np.array([pair[2] for pair in pairs]), np.arange(len(pairs)) * FOLDS // len(pairs)
+    # LFW's protocol: each fold is judged at the threshold that suits the other nine.
+    right = (cosines > np.linspace(-1, 1, 401)[:, None]) == same
+    accuracy = np.mean([right[right[:, fold != each].sum(axis=1).argmax(), fold == each].mean() for each in set(fold)])
+    scores, matched = {"accuracy": float(accuracy)}, cosines > embedder.threshold
+    for title, kind in (("right matches", same), ("wrong matches", ~same)):
+        known = [index for index in np.flatnonzero(kind) if pairs[index][0] in photo_traits]
+        scores |= broken_down(title, matched[known].tolist(), [photo_traits[pairs[index][0]] for index in known])
+    return scores
+
+
+def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    masker, finder, scores, face_traits = Masker(load_model(name)), Finder(), [], []
+    for photo, label_map in counted(labelled_photos(folder), progress):
+        image = read_rgb(photo)
+        if (landmarks := main_landmarks(image, finder)) is not None:
+            found = masker(Canvas.of(image), landmarks, masker.framing) > 0.5
+            true = (
+                warp(
+                    bare_face(read_labels(label_map, image.shape[1::-1])), masker.framing.matrix(landmarks), found.shape
+                )
+                > 127
+            )
+            scores.append((found & true).sum() / max((found | true).sum(), 1))
+            face_traits.append(traits(image, box_around(landmarks)))
+    if not scores:
+        raise FileError(folder, "shows no face")
+    return broken_down("overlap", scores, face_traits)
+
+
+SCORERS: dict[str, Callable[[ModelName, Path, Progress], Scores]] = {
+    "detector": score_detector,
+    "landmarks": score_landmarks,
+    "identity": score_identity,
+    "mask": score_mask,
+}
+
+
+def evaluate(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    scores = SCORERS[load_model(name, *SCORERS).card.task](name, folder, progress)
+    return {title: round(value, 4) for title, value in scores.items()}

@@ -1,0 +1,72 @@
+"""The swap network: one encoder for pose and expression, and a decoder for each person."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+SIZE, SEEN_SIZE, CODE = 128, 64, 48
+FURTHEST = 4.0  # standard deviations: a code from an unseen pose is held to what the decoder knows
+
+
+def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1, True))
+
+
+class Encoder(nn.Module):
+    window: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.body = nn.Sequential(layer(3, 16, 2), layer(16, 32, 2), layer(32, 64, 2), layer(64, 96, 2), nn.Flatten())
+        self.code = nn.Linear(96 * (SEEN_SIZE // 16) ** 2, CODE)
+        # Hair and background say who it is and where, not what the face is doing.
+        line = (torch.arange(SEEN_SIZE) + 0.5) / SEEN_SIZE
+        reach = ((line[None] - 0.5) / 0.38).abs() ** 3 + ((line[:, None] - 0.54) / 0.43).abs() ** 3
+        self.register_buffer("window", ((1.1 - reach) * 3).clamp(0, 1), persistent=False)
+
+    def forward(self, planes: Tensor) -> Tensor:
+        """From (N, 3, 64, 64) values of 0 to 255. Overall brightness and tint are taken out."""
+        mean = (planes * self.window).mean((2, 3), keepdim=True) / self.window.mean()
+        return self.code(self.body((planes / (mean + 8) - 1) * (self.window * 4))).float()
+
+
+class Decoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.spread = nn.Linear(CODE, 8 * 8 * 96)
+        up = nn.Upsample(scale_factor=2.0)
+        self.body = nn.Sequential(
+            nn.LeakyReLU(0.1), layer(96, 96), up, layer(96, 64), up, layer(64, 48), up, layer(48, 24)
+        )
+        self.head = nn.Conv2d(24, 16, 3, padding=1)
+        # What never changes, pores and all, is learned directly.
+        self.still = nn.Parameter(torch.zeros(16, SIZE // 2, SIZE // 2))
+
+    def forward(self, code: Tensor) -> Tensor:
+        """(N, 4, 128, 128): RGB from 0 to 1, and the mask's logit."""
+        cells = self.spread(code).view(-1, 8, 8, 96).permute(0, 3, 1, 2)
+        return functional.pixel_shuffle(self.head(self.body(cells)).float() + self.still, 2)
+
+
+class SwapNet(nn.Module):
+    """Codes are standardised for each person, so that one's usual face maps to the other's usual face."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = Encoder()
+        self.standards = nn.ModuleList(nn.BatchNorm1d(CODE, affine=False, momentum=0.03) for _ in range(2))
+        self.decoders = nn.ModuleList(Decoder() for _ in range(2))
+        self.shape_head = nn.Linear(CODE, 68 * 2)
+
+
+class Direction(nn.Module):
+    """From one person's crops to the other's face and its alpha."""
+
+    def __init__(self, net: SwapNet, source: int, target: int) -> None:
+        super().__init__()
+        self.encoder, self.standard, self.decoder = net.encoder, net.standards[source], net.decoders[target]
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        seen = functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE)
+        drawn = self.decoder(self.standard(self.encoder(seen)).clamp(-FURTHEST, FURTHEST))
+        return (drawn[:, :3] * 255).clamp(0, 255).permute(0, 2, 3, 1), (drawn[:, 3] * 4).sigmoid()
