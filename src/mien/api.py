@@ -158,6 +158,7 @@ def overlay(
     *,
     detector: ModelName = "detector",
     landmarker: ModelName = "landmarks",
+    faces: PathName | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Any:
@@ -165,7 +166,8 @@ def overlay(
     finder = Finder(detector, landmarker)
     model = finder.landmarker.model
     notary = Notary([Alteration(model.card.name, model.card.task, model.digest)], None, None)
-    return written_by(Pipeline(Overlay(), finder, EditSettings(), notary), inputs, output, overwrite, progress)
+    pipeline = Pipeline(Overlay(), finder, EditSettings(), notary, None if faces is None else FaceFile(Path(faces)))
+    return written_by(pipeline, inputs, output, overwrite, progress)
 
 
 def extract(inputs: Paths, output: PathName, *, size: int = 256, progress: Progress = no_progress) -> list[Path]:

@@ -15,7 +15,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Disposition, Stream
 
 from mien.errors import FileError
-from mien.media.container import steady_packets
+from mien.media.container import rescale, steady_packets
 from mien.media.encoders import Wrapper
 from mien.media.metadata import PRIVATE_NAME
 
@@ -184,7 +184,7 @@ def companion_packets(source: InputContainer, plans: dict[int, Copied], cut: Cut
         for packet in packets:
             packet.stream = plan.stream
             assert packet.dts is not None and packet.time_base and plan.stream.time_base
-            packet.rescale_ts(plan.stream.time_base)
+            rescale(packet, plan.stream.time_base)
             # Damage can send a stream's clock backwards, which muxers refuse.
             if packet.dts <= last.get(plan.stream.index, -math.inf) and plan.stream.type == "audio":
                 packet.pts = packet.dts = last[plan.stream.index] + 1

@@ -39,6 +39,10 @@ def picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
     return stream
 
 
+def rescale(packet: av.Packet, time_base: Fraction) -> None:
+    packet.rescale_ts(av.AVRational(time_base.numerator, time_base.denominator))
+
+
 def is_broadcast(container: InputContainer) -> bool:
     """These count time from an arbitrary moment, and may start counting again."""
     return bool(container.format.flags & av.format.Flags.ts_discont.value)

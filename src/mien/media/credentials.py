@@ -3,8 +3,8 @@
 import io
 import json
 import logging
+import threading
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 import c2pa
 
-from mien.errors import blame
+from mien.errors import FileError, blame
 from mien.files import publish, write_whole
 from mien.media.signer import load_signer
 
@@ -88,6 +88,7 @@ class Notary:
 
     def __init__(self, alterations: Sequence[Alteration], certificate: Path | None, key: Path | None) -> None:
         self.signer, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
+        self.lock = threading.Lock()  # the library does not promise that threads may share a signer
         software = {"name": "mien", "version": version("mien")}
         actions = [
             {
@@ -103,32 +104,40 @@ class Notary:
             "assertions": [{"label": "c2pa.actions", "data": {"actions": actions}}],
         }
 
+        if certificate:
+            # C2PA's rules for certificates are applied on signing, which could otherwise be hours away.
+            with blame(certificate, "cannot be used for signing", c2pa.C2paError):
+                self.sign(io.BytesIO(b"trial"), "", io.BytesIO(), None)
+
     def add_source(self, builder: c2pa.Builder, source: tuple[Path, str] | None) -> None:
-        # No title: a file's name can tell who is in it.
-        ingredient = {"title": "source", "relationship": "parentOf"}
-        if source:
-            path, kind = source
-            try:
-                with ExitStack() as stack:
-                    if manifest := beside(path, kind):
-                        return builder.add_ingredient(ingredient, "application/c2pa", io.BytesIO(manifest))
-                    if read_store(path, kind):
-                        return builder.add_ingredient(
-                            ingredient, MEDIA_TYPES[kind], stack.enter_context(path.open("rb"))
-                        )
-            except Exception as error:
-                log.warning("%s: its own credentials are left out (%s)", path, error)
+        # Not the file's name, which can tell who is in it.
+        ingredient: dict[str, Any] = {"title": "source", "relationship": "parentOf"}
+        try:
+            store = read_store(*source) if source else None
+        except FileError as error:
+            log.warning("%s", error)
+            store = None
+        if source and store and (manifest := beside(*source)):
+            builder.add_resource("source.c2pa", io.BytesIO(manifest))
+            ingredient["manifest_data"] = {"format": "application/c2pa", "identifier": "source.c2pa"}
+            ingredient |= {name: store[name] for name in ("active_manifest", "validation_results")}
+        elif source and store:
+            with source[0].open("rb") as file:
+                return builder.add_ingredient(ingredient, MEDIA_TYPES[source[1]], file)
         return builder.add_ingredient(ingredient, OPAQUE, io.BytesIO())
 
-    def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, source: tuple[Path, str] | None) -> None:
-        """Copy `unsigned` to `draft` with its manifest, then name it `path`. `source` is the input and its kind."""
-        with blame(path, "cannot be signed", c2pa.C2paError), c2pa.Builder(self.manifest, self.context) as builder:
+    def sign(self, unsigned: BinaryIO, kind: str, signed: BinaryIO, source: tuple[Path, str] | None) -> bytes:
+        with self.lock, c2pa.Builder(self.manifest, self.context) as builder:
             builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
             self.add_source(builder, source)
             if kind not in MEDIA_TYPES:
                 builder.set_no_embed()
-            with draft.open("w+b") as signed:
-                manifest = builder.sign(self.signer, MEDIA_TYPES.get(kind, OPAQUE), unsigned, signed)
+            return bytes(builder.sign(self.signer, MEDIA_TYPES.get(kind, OPAQUE), unsigned, signed))
+
+    def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, source: tuple[Path, str] | None) -> None:
+        """Copy `unsigned` to `draft` with its manifest, then name it `path`. `source` is the input and its kind."""
+        with blame(path, "cannot be written and signed", c2pa.C2paError), draft.open("w+b") as signed:
+            manifest = self.sign(unsigned, kind, signed, source)
         if kind not in MEDIA_TYPES:
             write_whole(sidecar_of(path), manifest)
         publish(draft, path)

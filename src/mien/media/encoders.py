@@ -30,13 +30,13 @@ class Wrapper:
     subtitles: str
 
 
-MP4 = Wrapper("mp4", ("libx264", "libx265", "libvpx-vp9"), "aac", "mov_text")
+MP4 = Wrapper("mp4", ("libx264", "libx265", "libvpx-vp9", "libsvtav1"), "aac", "mov_text")
 VIDEO_SUFFIXES = {
     ".mp4": MP4,
     ".m4v": MP4,
     ".mov": Wrapper("mov", ("libx264", "libx265", "prores_ks"), "aac", "mov_text"),
     ".mkv": Wrapper("matroska", ("libx264", "libx265", "libvpx-vp9", "ffv1"), "aac", "ass"),
-    ".webm": Wrapper("webm", ("libvpx-vp9",), "libopus", "webvtt"),
+    ".webm": Wrapper("webm", ("libvpx-vp9", "libsvtav1"), "libopus", "webvtt"),
 }
 
 
@@ -55,10 +55,11 @@ def takes(encoder: str, layout: Layout, video: Video) -> bool:
 def choose(wrapper: Wrapper, video: Video, path: Path) -> tuple[str, Layout]:
     own = video.layout
     layouts = [own, replace(own, chroma="444"), Layout(10, "444", own.alpha)]
-    for layout in [*layouts, *(replace(each, alpha=False) for each in layouts)]:
+    last_resort = Layout(min(own.bits, 10), "420")
+    for layout in [*layouts, *(replace(each, alpha=False) for each in layouts), last_resort]:
         for encoder in wrapper.pictures:
             if takes(encoder, layout, video):
-                if layout.bits < own.bits or layout.alpha != own.alpha:
+                if layout.bits < own.bits or layout.chroma < own.chroma or layout.alpha != own.alpha:
                     log.warning(
                         "%s: cannot hold %s pixels, so they are written as %s; .mkv can", path, own.name, layout.name
                     )
@@ -93,6 +94,9 @@ def encoder_options(encoder: str, video: Video, quality: int | None) -> dict[str
         return {"preset": "veryfast", "crf": f"{crf:g}", "x265-params": own}
     if encoder == "libvpx-vp9":
         return {"crf": f"{12 + loss * 0.5:.0f}", "deadline": "good", "cpu-used": "5", "row-mt": "1", "g": "240"}
+    if encoder == "libsvtav1":
+        os.environ.setdefault("SVT_LOG", "1")  # errors only
+        return {"crf": f"{12 + loss * 0.5:.0f}", "preset": "10"}
     return {}
 
 

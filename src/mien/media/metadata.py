@@ -45,7 +45,11 @@ class Metadata:
 
     @property
     def exif_bytes(self) -> bytes:
-        return self.exif.tobytes() if len(self.exif) else b""
+        if not len(self.exif):
+            return b""
+        # At the usual offset of 8, ExifTool 12 takes a signed PNG's tags for part of its manifest and skips them.
+        block = self.exif.tobytes(offset=10)
+        return block[:10] + struct.pack(">IH" if block[6:8] == b"MM" else "<IH", 10, 0) + block[14:]
 
     def png_info(self) -> PngImagePlugin.PngInfo:
         info = PngImagePlugin.PngInfo()

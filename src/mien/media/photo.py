@@ -119,11 +119,22 @@ def bits_of(image: Image.Image, content: bytes) -> int:
     return int(image.info.get("bit_depth", 8))
 
 
+def header_first(avif: bytes) -> bytes:
+    """OpenCV looks for the header only near the start, where a signed file has its manifest. No offset moves."""
+    second = int.from_bytes(avif[:4])
+    third = second + int.from_bytes(avif[second : second + 4])
+    fourth = third + int.from_bytes(avif[third : third + 4])
+    if avif[third + 4 : third + 8] != b"meta":
+        return avif
+    return b"".join([avif[:second], avif[third:fourth], avif[second:third], avif[fourth:]])
+
+
 def deep_page(image: Image.Image, content: bytes, bits: int) -> Page:
     """Pillow would cut these to 8 bits."""
     if image.format == "HEIF":
         heif = pillow_heif.open_heif(content, convert_hdr_to_8bit=False)
         return page_of_array(np.array(heif)[:, : heif.size[0]], heif.has_alpha)
+    content = header_first(content) if image.format == "AVIF" else content
     samples = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
     if samples is None or samples.dtype != np.uint16 or image.mode == "CMYK":
         raise ValueError(f"this kind of {bits}-bit {image.mode} is not supported")

@@ -109,9 +109,8 @@ def fitted(photo: Photo, kind: str, path: Path) -> Photo:
 
 def pillow_bytes(photo: Photo, kind: str, quality: int | None) -> bytes:
     notes, coding = photo.metadata, photo.coding if kind == photo.format else {}
-    options: dict[str, Any] = {"exif": notes.exif_bytes, "icc_profile": notes.icc_profile, "xmp": notes.xmp}
-    if notes.dpi:
-        options["dpi"] = notes.dpi
+    blocks = {"exif": notes.exif_bytes, "icc_profile": notes.icc_profile, "xmp": notes.xmp, "dpi": notes.dpi}
+    options: dict[str, Any] = {name: block for name, block in blocks.items() if block}
     if kind in DEFAULT_QUALITY:
         options["quality"] = quality or DEFAULT_QUALITY[kind]
     if kind == "JPEG":

@@ -9,7 +9,7 @@ import av
 from av.video.frame import PictureType
 
 from mien.media.companions import Cut, companion_packets, plan_stream, public_tags
-from mien.media.container import VIDEO_ERRORS, clock_origin, open_container
+from mien.media.container import VIDEO_ERRORS, clock_origin, open_container, rescale
 from mien.media.encoders import VIDEO_SUFFIXES, Wrapper, add_picture_stream
 from mien.media.journal import Journal
 from mien.media.video import Video, VideoFrame
@@ -105,7 +105,7 @@ class VideoWriter:
     def mux(self, packet: av.Packet) -> None:
         assert packet.dts is not None and self.picture.time_base
         packet.stream, packet.time_base = self.picture, self.video.time_base
-        packet.rescale_ts(self.picture.time_base)
+        rescale(packet, self.picture.time_base)
         # A new encoder's first decoding times can reach back past its predecessor's last.
         packet.dts = self.last_dts = int(max(packet.dts, self.last_dts + 1))
         packet.pts = max(packet.pts or 0, packet.dts)

@@ -19,8 +19,8 @@ def read_rgb(path: Path) -> np.ndarray:
         return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
 
 
-def main_landmarks(image: np.ndarray, finder: Finder) -> np.ndarray | None:
-    """Those of the face that a portrait is centred on."""
+def main_landmarks(image: np.ndarray, finder: Finder, *, settled: bool = True) -> np.ndarray | None:
+    """Those of the face that a portrait is centred on. Unless `settled` they cost half, and are a little rough."""
     canvas = Canvas.of(image)
     detections = finder.detector(canvas, PORTRAIT_SIDE)
     if not detections:
@@ -28,4 +28,4 @@ def main_landmarks(image: np.ndarray, finder: Finder) -> np.ndarray | None:
     middle = min(
         detections, key=lambda each: np.hypot(*(each.centre - np.array(canvas.size_wh) / 2)) - each.sides.mean() / 2
     )
-    return finder.landmarker.settled(canvas, [Square.within(middle)])[0].points
+    return (finder.landmarker.settled if settled else finder.landmarker)(canvas, [Square.within(middle)])[0].points

@@ -49,7 +49,7 @@ def kept_crop(path: Path, finder: Finder) -> np.ndarray | None:
     except FileError as error:
         log.warning("%s", error)
         return None
-    landmarks = main_landmarks(image, finder)
+    landmarks = main_landmarks(image, finder, settled=False)
     return (
         None
         if landmarks is None

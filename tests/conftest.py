@@ -1,0 +1,53 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+from skimage import data
+from support import ffmpeg, flat_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_home(tmp_path_factory):
+    os.environ["MIEN_HOME"] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def astronaut():
+    """Wider than high, so that a wrong turn cannot go unseen."""
+    return np.ascontiguousarray(data.astronaut()[:256, 64:384])
+
+
+@pytest.fixture(scope="session")
+def hopper():
+    from matplotlib import cbook
+
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        return np.array(Image.open(file).resize((256, 300)).crop((0, 20, 256, 276)))
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return flat_model(tmp_path_factory.mktemp("model") / "flat.onnx")
+
+
+@pytest.fixture(scope="session")
+def photo(tmp_path_factory, astronaut):
+    path = tmp_path_factory.mktemp("photo") / "astronaut.png"
+    Image.fromarray(astronaut).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory, photo):
+    """Two seconds of a drifting face, with sound."""
+    path = tmp_path_factory.mktemp("clip") / "clip.mp4"
+    ffmpeg(
+        *("-loop", 1, "-r", 12, "-i", photo, "-f", "lavfi", "-i", "sine=440:r=44100", "-t", 2),
+        *("-vf", "crop=288:224:n:0,format=yuv420p", "-c:v", "libx264", "-crf", 12, "-c:a", "aac", path),
+    )
+    return path

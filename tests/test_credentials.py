@@ -1,0 +1,90 @@
+import getpass
+import json
+import stat
+
+import c2pa
+import pytest
+from support import run_mien, tool
+
+import mien
+
+
+def store_of(path):
+    with c2pa.Reader(path) as reader:
+        return json.loads(reader.json())
+
+
+def test_the_manifest_names_the_model_and_nothing_private(photo, model, tmp_path):
+    output = mien.edit(photo, model, tmp_path / "secret-name.jpg")
+    store = store_of(output)
+    text = json.dumps(store)
+    assert store["validation_state"] == "Valid"
+    assert "compositeWithTrainedAlgorithmicMedia" in text and mien.inspect(model)["sha256"] in text
+    for private in (str(tmp_path), str(model.parent), "secret-name", photo.stem, f'"{getpass.getuser()}"', "thumbnail"):
+        assert private not in text and private.encode() not in output.read_bytes()
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".bmp", ".mp4", ".mkv"])
+def test_a_change_after_signing_is_told(suffix, photo, clip, model, tmp_path):
+    output = mien.edit(photo if suffix in (".jpg", ".bmp") else clip, model, tmp_path / f"out{suffix}")
+    assert output.with_name(output.name + ".c2pa").exists() == (suffix in (".bmp", ".mkv"))
+    assert mien.inspect(output)["credentials"]["changed_since_signing"] is False
+    content = bytearray(output.read_bytes())
+    content[-500] ^= 1
+    output.write_bytes(content)
+    result = run_mien("inspect", output)
+    assert (
+        result.returncode == 1 and "changed since signing: yes" in result.stdout and "state: Invalid" in result.stdout
+    )
+
+
+@pytest.mark.parametrize("suffix", [".png", ".bmp", ".mp4", ".mkv"])
+def test_a_signed_source_becomes_an_ingredient(suffix, photo, clip, model, tmp_path):
+    first = mien.edit(photo if suffix in (".png", ".bmp") else clip, model, tmp_path / f"first{suffix}", strength=0.1)
+    credentials = mien.inspect(mien.edit(first, model))["credentials"]
+    assert (credentials["state"], credentials["earlier_manifests"]) == ("Valid", 1)
+
+
+def test_an_unsigned_file_has_no_credentials(photo):
+    assert mien.inspect(photo)["credentials"] is None
+
+
+def test_the_key_is_made_once_for_its_owner_alone(photo, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("MIEN_HOME", str(tmp_path / "home"))
+    mien.edit(photo, model, tmp_path / "one.jpg")
+    (key,) = (tmp_path / "home").iterdir()
+    first = key.read_bytes()
+    mien.edit(photo, model, tmp_path / "two.jpg")
+    assert stat.S_IMODE(key.stat().st_mode) == 0o600 and key.read_bytes() == first
+
+
+@pytest.mark.parametrize("kind", [("rsa:2048",), ("ec", "-pkeyopt", "ec_paramgen_curve:P-384")])
+def test_users_sign_with_their_own_certificate(kind, photo, model, tmp_path):
+    authority, authority_key, certificate, key = (
+        tmp_path / name for name in ("ca.pem", "ca.key", "leaf.pem", "leaf.key")
+    )
+    request = ("req", "-x509", "-nodes", "-newkey", *kind)
+    tool("openssl", *request, "-subj", "/O=Test authority", "-keyout", authority_key, "-out", authority)
+    extensions = ("basicConstraints=CA:FALSE", "keyUsage=digitalSignature", "extendedKeyUsage=emailProtection")
+    tool(
+        *(
+            "openssl",
+            *request,
+            "-subj",
+            "/O=Test studio/CN=Studio",
+            "-CA",
+            authority,
+            "-CAkey",
+            authority_key,
+            "-keyout",
+            key,
+        ),
+        *("-out", certificate, *(part for extension in extensions for part in ("-addext", extension))),
+    )
+    output = mien.edit(photo, model, tmp_path / "out.jpg", certificate=certificate, key=key)
+    credentials = mien.inspect(output)["credentials"]
+    assert (credentials["state"], credentials["signer"]) == ("Valid", "Test studio")
+    with pytest.raises(mien.FileError, match="is not the key"):
+        mien.edit(photo, model, tmp_path / "other.jpg", certificate=certificate, key=authority_key)
+    with pytest.raises(mien.FileError, match=r"ca\.pem"):
+        mien.edit(photo, model, tmp_path / "other.jpg", certificate=authority, key=authority_key)
