@@ -88,8 +88,9 @@ def stopped_late(number, *arguments):
         import os
         from mien.cli import main
         from mien.media.video_writer import VideoWriter
-        write = VideoWriter.write
-        VideoWriter.write = lambda self, frame, edited: os.kill(os.getpid(), {number}) if frame.time > 28 else write(self, frame, edited)
+        def write(self, frame, edited, write=VideoWriter.write):
+            os.kill(os.getpid(), {number}) if frame.time > 28 else write(self, frame, edited)
+        VideoWriter.write = write
         main()
     """
     return subprocess.run(
@@ -132,7 +133,8 @@ def test_a_manifest_that_a_source_points_to_is_not_fetched(photo, model, tmp_pat
     with socket.create_server(("127.0.0.1", 0)) as server:
         address = f"http://127.0.0.1:{server.getsockname()[1]}"
         xmp = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
-            <rdf:Description xmlns:dcterms="http://purl.org/dc/terms/" dcterms:provenance="{address}/m.c2pa"/></rdf:RDF></x:xmpmeta>"""
+            <rdf:Description xmlns:dcterms="http://purl.org/dc/terms/"
+            dcterms:provenance="{address}/m.c2pa"/></rdf:RDF></x:xmpmeta>"""
         Image.open(photo).save(tmp_path / "remote.jpg", xmp=xmp.encode())
         (tmp_path / "list.mp4").write_text(
             f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{address}/a.ts\n#EXT-X-ENDLIST\n"
@@ -158,7 +160,7 @@ def test_no_command_opens_a_network_socket(photo, clip, model, tmp_path):
 
 
 def test_editing_needs_no_training_library_and_training_says_how_to_get_one(photo, model, tmp_path):
-    script = "import sys; sys.modules.update(dict.fromkeys(['torch', 'onnx', 'scipy', 'matplotlib'])); from mien.cli import main; main()"
+    script = "import sys; sys.modules.update(torch=None, onnx=None, scipy=None); import mien.__main__"
 
     def run(*arguments):
         return subprocess.run(

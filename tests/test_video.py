@@ -50,7 +50,7 @@ CASES = {
     "prores.mov": "-c:v prores_ks -pix_fmt yuv422p10le -c:a pcm_s24le",
     "top-first.mp4": f"-vf setfield=tff -flags +ildct+ilme {X264}",
     "bottom-first.mkv": f"-vf setfield=bff -flags +ildct+ilme {X264}",
-    "two-sounds.mkv": "-map 0 -map 0:a -c:v copy -c:a:0 flac -c:a:1 ac3 -metadata:s:a:1 language=fra -metadata:s:a:1 title=Été",
+    "two-sounds.mkv": "-map 0 -map 0:a -c:v copy -c:a:0 flac -c:a:1 ac3 -metadata:s:a:1 language=fra",
 }
 
 

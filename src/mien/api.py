@@ -16,7 +16,7 @@ from mien.analysis.track import faces_in
 from mien.drawing import Overlay
 from mien.editor import Editor
 from mien.edits import EDIT_TASKS, Edit
-from mien.errors import BatchError, FileError, MienError, NoFaceError, UsageError
+from mien.errors import BatchError, FileError, NoFaceError, UsageError, needing_extra
 from mien.extraction import extract_faces
 from mien.faceset import person_in
 from mien.media.credentials import Alteration, Notary, describe_credentials
@@ -49,14 +49,6 @@ def is_one_file(names: Paths) -> bool:
     return isinstance(names, str | os.PathLike) and not Path(names).is_dir()
 
 
-@contextmanager
-def train_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MienError(f'this needs {error.name}; from mien\'s folder, run: pip install ".[train]"') from error
-
-
 def written_by(pipeline: Pipeline, inputs: Paths, output: PathName | None, overwrite: bool, progress: Progress) -> Any:
     plan = plan_jobs(paths_of(inputs), optional_path(output), overwrite)
     results = pipeline.run_all([job for job in plan if isinstance(job, Job)], progress)
@@ -86,7 +78,7 @@ def edit(
 ) -> Any:
     """Edit faces with `models`, in order.
 
-    Returns the output's path for one file, and a list of paths for several or a folder. A uint8 RGB array or a PIL image
+    Returns the output's path for one file, and a list of paths for several or a folder. An RGB array or a PIL image
     comes back as a new one of the same kind, unless `output` is given. Raises FileError when the one input fails, and
     BatchError, once the others are done, when any of several does.
     """
@@ -194,7 +186,7 @@ def train(
         raise UsageError("a swap takes two people: a video, a photo or a folder for each")
     minutes = RECIPE_MINUTES[recipe] if minutes is None else minutes
     settings = TrainSettings(Path(output), minutes, who=tuple(map(optional_path, who)), started=began)
-    with train_extra():
+    with needing_extra("train"):
         from mien.training.start import start
 
         return start(recipe, paths_of(data), settings, progress)
@@ -202,7 +194,7 @@ def train(
 
 def evaluate(model: ModelName, data: PathName, *, progress: Progress = no_progress) -> dict[str, float]:
     """Score a detector, landmarker, identity or mask model on a labelled set."""
-    with train_extra():
+    with needing_extra("train"):
         from mien.training.evaluate import evaluate
 
     return evaluate(model, Path(data), progress)

@@ -39,12 +39,21 @@ class BatchError(MienError):
 
 
 @contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MienError(f'this needs {error.name}; from mien\'s folder, run: pip install ".[{extra}]"') from error
+
+
+@contextmanager
 def blame(path: str | os.PathLike[str], doing: str, *kinds: type[Exception]) -> Iterator[None]:
     """Turn the system's errors, and a library's errors of `kinds`, into one line about `path`."""
+    caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
     except MienError:
         raise
-    except (OSError, *kinds) as error:
+    except caught as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise FileError(path, f"{doing} ({cause})") from error

@@ -33,7 +33,8 @@ def worth_keeping(samples: list[Sample]) -> list[Sample]:
     """Without the blurred ones, and with only the sharpest of any that look alike."""
     greys = [middle_grey(sample, 64) for sample in samples]
     sharpness = np.array([cv2.Laplacian(grey, -1).std() / (grey.std() + 1) for grey in greys])
-    thumbnails, kept = np.array([middle_grey(sample, 16).ravel() for sample in samples]), []
+    thumbnails = np.array([middle_grey(sample, 16).ravel() for sample in samples])
+    kept: list[int] = []
     for index in np.argsort(-sharpness)[: np.sum(sharpness >= BLURRED * np.median(sharpness))]:
         if (thumbnails[kept] - thumbnails[index]).std(axis=1).min(initial=np.inf) > ALIKE:
             kept.append(index)

@@ -10,7 +10,9 @@ from mien.geometry import fit_similarity
 # Indices into the 68 iBUG points. Left and right are the viewer's.
 JAW, BROWS, NOSE = slice(0, 17), slice(17, 27), slice(27, 36)
 LEFT_EYE, RIGHT_EYE, EYES, MOUTH = slice(36, 42), slice(42, 48), slice(36, 48), slice(48, 68)
-MIRRORED = np.r_[16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1]  # fmt: skip
+MIRRORED = np.r_[
+    16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1
+]
 
 SURE = 0.5  # the confidence below which landmarks are a guess, and the face is not edited
 
@@ -37,7 +39,7 @@ def eye_distance(landmarks: np.ndarray) -> np.ndarray:
 
 
 def pose_of(landmarks: np.ndarray) -> dict[str, float]:
-    """Degrees, from the rigid head that best explains the points: yaw to the viewer's right, pitch down, roll clockwise."""
+    """Degrees, of the rigid head that fits best: yaw to the viewer's right, pitch down, roll clockwise."""
     indices, head = _HEAD[:, 0].astype(int), _HEAD[:, 1:]
     projection = np.linalg.lstsq(head - head.mean(axis=0), landmarks[indices], rcond=None)[0].T
     left, _, right = np.linalg.svd(projection, full_matrices=False)

@@ -78,7 +78,7 @@ def gather_tracks(
     count: int | None = None,
     deadline: float = math.inf,
 ) -> list[list[Sample]]:
-    """About `count` frames' faces, or as many as there is time for. In a folder, a bad file is named and passed over."""
+    """The faces of about `count` frames, as time allows. In a folder, a bad file is named and passed over."""
     paths = media_in(source)
     share = count and max(count // len(paths), FEWEST_PER_VIDEO)
     # Shuffled, so that stopping early leaves a fair sample.

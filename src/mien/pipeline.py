@@ -106,7 +106,7 @@ class Pipeline:
 
     def job_digest(self, source: Path) -> str:
         """Changes with anything that would change the frames."""
-        stat, models = source.stat(), (self.finder.detector.model.digest, self.finder.landmarker.model.digest)
+        stat, models = source.stat(), (self.finder.detector.digest, self.finder.landmarker.model.digest)
         file = (source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         digest = hashlib.sha256(
             ascii((version("mien"), version("av"), file, models, self.painter.digest, self.settings)).encode()

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from mien.errors import UsageError
 
-RECIPE_MINUTES = {"swap": 2.0, "detector": 30.0, "landmarks": 30.0, "identity": 30.0, "mask": 10.0}  # by default
+RECIPE_MINUTES = {
+    "swap": 2.0,
+    "detector": 30.0,
+    "landmarks": 30.0,
+    "identity": 30.0,
+    "mask": 10.0,
+    "mtcnn": 10.0,
+}  # by default
 COLOR_NAMES = ("light", "mean", "none")
 
 ModelName = str | os.PathLike[str]  # a bundled name, a path or an hf:// address

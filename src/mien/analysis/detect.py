@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
-from mien.geometry import overlaps, scaling, transform
+from mien.geometry import overlaps, scaling, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
 STRIDE, SIDE_MULTIPLE = 8, 32
 LEVEL_STEP = 4  # the network sees faces of 12 to 128 px, so each level overlaps the next
-LARGEST_AT_LEVEL = 140
+LARGEST_AT_LEVEL, SMALLEST_AT_COARSE_LEVEL = 140, 22
+DOUBTFUL, CERTAIN = 0.3, 0.7  # scores between these get a second look
+LOOK_SIZE, LOOK_MARGIN = 96, 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +24,10 @@ class Detection:
     sides: np.ndarray  # width and height, along the face's own axes
     roll: float
     score: float
+
+    @classmethod
+    def upright(cls, box: np.ndarray, score: float, roll: float = 0.0) -> "Detection":
+        return cls((box[:2] + box[2:]) / 2, (box[2:] - box[:2]).clip(2), roll, score)
 
     @property
     def box(self) -> np.ndarray:
@@ -33,11 +39,25 @@ class Detection:
 class Detector:
     def __init__(self, model: Model) -> None:
         self.model, self.threshold = model, model.card.defaults["threshold"]
+        self.digest = model.digest
 
     def __call__(self, canvas: Canvas, longest_side: int) -> list[Detection]:
         """Faces, surest first. The smallest that can be found is 12 px once the picture is `longest_side` long."""
-        cells = np.concatenate([self.cells(*level) for level in self.levels(canvas, longest_side)])
-        return list(merged(cells[np.argsort(-cells[:, 0])], self.threshold))
+        finest, *coarser = (self.cells(*level) for level in self.levels(canvas, longest_side))
+        # What is small at one level was seen better at the one before.
+        coarser = [cells[cells[:, 3:5].max(axis=1) > SMALLEST_AT_COARSE_LEVEL * cells[:, 7]] for cells in coarser]
+        found = [
+            each if each.score > CERTAIN else self.second_look(canvas, each)
+            for each in merged(np.vstack([finest, *coarser]), DOUBTFUL)
+        ]
+        return sorted((each for each in found if each.score > self.threshold), key=lambda each: -each.score)
+
+    def second_look(self, canvas: Canvas, detection: Detection) -> Detection:
+        """Mirrored, and at the size that the network knows best. Faces stay faces, and most accidents do not."""
+        matrix = square_crop(detection.centre, detection.sides.max() * LOOK_MARGIN, detection.roll, LOOK_SIZE)
+        scores = self.model(np.ascontiguousarray(canvas.crop(matrix, (LOOK_SIZE, LOOK_SIZE))[None, :, ::-1]))[0][0]
+        middle = slice(len(scores) // 2 - 1, len(scores) // 2 + 1)
+        return replace(detection, score=(detection.score + float(scores[middle, middle].max())) / 2)
 
     @staticmethod
     def levels(canvas: Canvas, longest_side: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -53,23 +73,25 @@ class Detector:
             picture = cv2.resize(picture, None, fx=1 / LEVEL_STEP, fy=1 / LEVEL_STEP, interpolation=cv2.INTER_AREA)
 
     def cells(self, picture: np.ndarray, to_canvas: np.ndarray) -> np.ndarray:
-        """Rows of score, x, y, width, height, cos and sin."""
+        """Rows of score, x, y, width, height, cos, sin and the level's scale."""
         below, right = (-side % SIDE_MULTIPLE for side in picture.shape[:2])
         scores, shapes = self.model(cv2.copyMakeBorder(picture, 0, below, 0, right, cv2.BORDER_REPLICATE)[None])
-        rows, columns = np.nonzero(scores[0] > self.threshold * 0.6)
+        rows, columns = np.nonzero(scores[0] > DOUBTFUL)
         found = shapes[0, rows, columns]
         centres = transform(to_canvas, found[:, :2] + np.column_stack([columns, rows]) * STRIDE + (STRIDE - 1) / 2)
-        return np.column_stack([scores[0, rows, columns], centres, found[:, 2:4] * to_canvas[0, 0], found[:, 4:]])
+        scale = np.full(len(found), to_canvas[0, 0])
+        return np.column_stack([scores[0, rows, columns], centres, found[:, 2:4] * scale[:, None], found[:, 4:], scale])
 
 
 def merged(cells: np.ndarray, threshold: float) -> Iterator[Detection]:
-    """One face from each cluster of cells, which come surest first. A box within another is part of that face."""
+    """One face from each cluster of cells. A box within another is part of that face."""
+    cells = cells[np.argsort(-cells[:, 0])]
     half = cells[:, 3:5].mean(axis=1, keepdims=True) / 2
     boxes = np.hstack([cells[:, 1:3] - half, cells[:, 1:3] + half])
     while len(cells) and cells[0, 0] > threshold:
         overlap = overlaps(boxes[0], boxes)[0]
         agreeing = cells[overlap > 0.55]
-        _, x, y, width, height, cos, sin = np.average(agreeing, axis=0, weights=agreeing[:, 0] ** 3)
+        _, x, y, width, height, cos, sin, _ = np.average(agreeing, axis=0, weights=agreeing[:, 0] ** 3)
         yield Detection(np.array([x, y]), np.array([width, height]), math.atan2(sin, cos), float(cells[0, 0]))
         apart = (overlap < 0.3) & (overlaps(boxes[0], boxes, of_smaller=True)[0] < 0.7)
         cells, boxes = cells[apart], boxes[apart]

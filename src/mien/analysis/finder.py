@@ -4,15 +4,23 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from mien.analysis.detect import Detector
+from mien.analysis.hog import Hog
 from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Landmarker, Square
 from mien.analysis.mask import Masker
+from mien.analysis.mtcnn import Cascade
+from mien.errors import blame
 from mien.face import Face
 from mien.media.canvas import Canvas
 from mien.model_files.store import load_model
 from mien.settings import ModelName
 
-PHOTO_SIDE = 800
+ARCHITECTURES: dict[str, type[Detector | Cascade]] = {"": Detector, "mtcnn": Cascade}
+
+
+def search_side(canvas: Canvas) -> int:
+    """The length at which to search a photo. Larger photos hold smaller faces, but the cost must not keep pace."""
+    return round(20 * max(canvas.size_wh) ** 0.5)
 
 
 @dataclass
@@ -23,8 +31,12 @@ class Finder:
     landmarker_name: ModelName = "landmarks"
 
     @cached_property
-    def detector(self) -> Detector:
-        return Detector(load_model(self.detector_name, "detector"))
+    def detector(self) -> Detector | Cascade | Hog:
+        if self.detector_name == "hog":
+            return Hog()
+        model = load_model(self.detector_name, "detector")
+        with blame(model.origin, "has a card without a detector's settings", KeyError):
+            return ARCHITECTURES[model.card.arch](model)
 
     @cached_property
     def landmarker(self) -> Landmarker:
@@ -38,9 +50,9 @@ class Finder:
     def masker(self) -> Masker:
         return Masker(load_model("mask", "mask"))
 
-    def faces(self, canvas: Canvas, longest_side: int = PHOTO_SIDE) -> list[Face]:
+    def faces(self, canvas: Canvas) -> list[Face]:
         """Largest first."""
-        detections = sorted(self.detector(canvas, longest_side), key=lambda each: -each.sides.prod())
+        detections = sorted(self.detector(canvas, search_side(canvas)), key=lambda each: -each.sides.prod())
         fits = self.landmarker.settled(canvas, [Square.within(each) for each in detections])
         return [
             Face(detection.box, detection.score, fit.points, track, fit.confidence)

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from mien.analysis.detect import Detection
-from mien.analysis.finder import PHOTO_SIDE, Finder
+from mien.analysis.finder import Finder, search_side
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Fit, Square
 from mien.face import SURE, Face, box_around
@@ -107,7 +107,7 @@ class Tracker(Generic[AnyFrame]):
         self.window.append(slot)
         self.scene, self.since_search = scene, self.since_search + 1
         if slot.cut or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
-            self.search(PHOTO_SIDE if slot.cut and not slot.points else VIDEO_SIDE)
+            self.search(max(search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE)
 
     def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot`, unless its face is gone, has become another's, or is there already."""

@@ -93,7 +93,7 @@ def detect(
     inputs: Inputs,
     as_json: Json = False,
     output: Annotated[Path | None, Option("--output", "-o", help="Write a copy with the faces drawn on.")] = None,
-    detector: Annotated[str, Option(metavar="MODEL")] = "detector",
+    detector: Annotated[str, Option(metavar="MODEL", help="Also mtcnn or hog.")] = "detector",
     landmarker: Annotated[str, Option(metavar="MODEL")] = "landmarks",
     overwrite: Overwrite = False,
 ) -> None:
@@ -149,6 +149,7 @@ def add_recipe(recipe: str, summary: str) -> None:
 
 
 add_recipe("detector", "Learn to find faces, from WIDER FACE.")
+add_recipe("mtcnn", "Learn the reference MTCNN detector, from WIDER FACE.")
 add_recipe("landmarks", "Learn the 68 points, from photos with .pts files.")
 add_recipe("identity", "Learn to tell people apart, from photos labelled by person.")
 add_recipe("mask", "Learn what covers a face, from photos with label maps.")

@@ -92,9 +92,8 @@ def progress_lines() -> Iterator[Progress]:
         now = time.monotonic()
         began, done_then = first.setdefault(label, (now, done))
         if now - last > SECONDS_BETWEEN_LINES and total and done > done_then:
-            say(
-                f"{label}: {min(done / total, 1):.0%}, {max(total - done, 0) * (now - began) / (done - done_then):.0f} s left"
-            )
+            left = max(total - done, 0) * (now - began) / (done - done_then)
+            say(f"{label}: {min(done / total, 1):.0%}, {left:.0f} s left")
             last = now
 
     yield report

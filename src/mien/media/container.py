@@ -45,7 +45,7 @@ def rescale(packet: av.Packet, time_base: Fraction) -> None:
 
 def is_broadcast(container: InputContainer) -> bool:
     """These count time from an arbitrary moment, and may start counting again."""
-    return bool(container.format.flags & av.format.Flags.ts_discont.value)
+    return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
 def clock_origin(container: InputContainer) -> Fraction:

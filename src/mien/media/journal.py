@@ -15,7 +15,7 @@ class Journal:
     """A hidden SQLite file beside the output, which also keeps two runs from writing that output at once."""
 
     def __init__(self, output: Path, job: str, lost_cause: Path) -> None:
-        """`job` identifies the work. An error that blames `lost_cause` would only recur, so nothing is kept after it."""
+        """`job` identifies the work. An error that blames `lost_cause` would recur, so nothing is kept after it."""
         self.lost_cause = str(lost_cause)
         stem = ".mien-" + hashlib.sha256(bytes(Path(output.name))).hexdigest()[:16]
         self.path, self.draft, self.signed = (

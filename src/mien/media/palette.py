@@ -1,7 +1,7 @@
 """Back to 256 colours, without disturbing the pixels that were not edited."""
 
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
@@ -67,7 +67,11 @@ def write_gif(file: BinaryIO, pages: Sequence[Page], loop: int | None, comment: 
         shown = np.where(drawn == 0, shown, drawn)
         image = Image.fromarray(indices)
         image.putpalette(palette[:, :3].tobytes())
-        options = {"duration": page.milliseconds, "disposal": 2 if see_through else 1, "include_color_table": True}
+        options: dict[str, Any] = {
+            "duration": page.milliseconds,
+            "disposal": 2 if see_through else 1,
+            "include_color_table": True,
+        }
         if len(clear := np.flatnonzero(palette[:, 3] == 0)):
             options["transparency"] = int(clear[0])
         if page is pages[0]:

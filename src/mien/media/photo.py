@@ -141,7 +141,7 @@ def deep_page(image: Image.Image, content: bytes, bits: int) -> Page:
     samples = samples.reshape(*samples.shape[:2], -1)
     grey_with_alpha = image.format == "PNG" and content[25] == 4
     order = [0, 3] if grey_with_alpha else [2, 1, 0, 3][: samples.shape[2]] if samples.shape[2] > 2 else slice(None)
-    return page_of_array(samples[..., order] << (16 - bits), samples.shape[2] in (2, 4))
+    return page_of_array(np.left_shift(samples[..., order], 16 - bits), samples.shape[2] in (2, 4))
 
 
 def coding_of(image: Image.Image, content: bytes) -> dict[str, Any]:

@@ -123,7 +123,7 @@ def pillow_bytes(photo: Photo, kind: str, quality: int | None) -> bytes:
         options |= {"pnginfo": notes.png_info(), "compress_level": 3}
     elif kind == "TIFF":
         # Pillow compresses through libtiff, which cannot write the block that holds the capture date.
-        tags = {**notes.exif, **({Base.XMLPacket: notes.xmp} if notes.xmp else {})}
+        tags = dict(notes.exif) | ({int(Base.XMLPacket): notes.xmp} if notes.xmp else {})
         options |= {"exif": b"", "tiffinfo": tags, "compression": None if IFD.Exif in tags else "tiff_adobe_deflate"}
     use_palette = coding.get("palette") and len(photo.pages) == 1
     first, *others = (palette_image(page) if use_palette else image_of(page) for page in photo.pages)

@@ -82,7 +82,7 @@ class Video:
         if (
             kind_of(self.container) == "mov"
             and len(entries)
-            and entries[-1].pos + entries[-1].size > self.container.size
+            and entries[-1].pos + entries[-1].size > path.stat().st_size
         ):
             raise FileError(path, "is cut short: its last frames are missing")
         with blame(path, "cannot be decoded", *VIDEO_ERRORS), open_container(path) as container:

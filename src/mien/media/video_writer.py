@@ -68,8 +68,8 @@ class VideoWriter:
         for chapter in self.source.chapters():
             unit = chapter["time_base"]
             assert unit
-            start = max(chapter["start"] * unit - origin, self.cut.start)
-            end = min(chapter["end"] * unit - origin, self.cut.end)
+            start = max(float(chapter["start"] * unit - origin), self.cut.start)
+            end = min(float(chapter["end"] * unit - origin), self.cut.end)
             if start < end or (chapter["start"] == chapter["end"] and start == end):
                 times = {
                     "start": round(start / unit) - self.cut.ticks(unit),

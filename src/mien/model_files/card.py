@@ -19,6 +19,7 @@ class Card:
     description: str
     data: str  # what it was trained on, with credit
     licence: str
+    arch: str = ""  # set where the outputs differ from those usual for the task
     size: int = 0  # side of the square input in pixels; 0 where any size will do
     anchors: tuple[tuple[int, float, float], ...] = ()
     defaults: dict[str, float] = field(default_factory=dict)
@@ -36,7 +37,7 @@ class Card:
 
     def summary(self) -> dict[str, Any]:
         """The fields that people read."""
-        return {name: value for name, value in asdict(self).items() if name not in ("anchors", "subject")}
+        return {name: value for name, value in asdict(self).items() if name not in ("anchors", "subject") and value}
 
 
 def parse_card(text: str) -> Card:
@@ -47,7 +48,7 @@ def parse_card(text: str) -> Card:
     fields["anchors"] = tuple((int(index), float(x), float(y)) for index, x, y in fields["anchors"])
     fields["subject"] = tuple(fields["subject"])
     card = Card(**fields)
-    texts = (card.task, card.name, card.description, card.data, card.licence, *card.subject)
+    texts = (card.task, card.name, card.description, card.data, card.licence, card.arch, *card.subject)
     if not (
         all(isinstance(value, str) for value in texts)
         and isinstance(card.size, int)

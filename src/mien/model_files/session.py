@@ -39,10 +39,10 @@ class Model:
     def digest(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
 
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+    def __call__(self, pixels: np.ndarray, **others: np.ndarray) -> list[np.ndarray]:
         """Run on (N, H, W, 3) uint8 RGB."""
         with blame(self.origin, "failed to run", Exception):
-            outputs = self.session.run(None, {"pixels": pixels})
+            outputs = self.session.run(None, {"pixels": pixels, **others})
             if not all(np.isfinite(output).all() for output in outputs):
                 raise FileError(self.origin, "is damaged: it gives values that are not numbers")
         return outputs

@@ -8,7 +8,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from mien.analysis.finder import PHOTO_SIDE, Finder
+from mien.analysis.finder import Finder, search_side
 from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Square
 from mien.analysis.mask import Masker
@@ -73,12 +73,14 @@ def match_boxes(found: np.ndarray, boxes: np.ndarray, wanted: np.ndarray) -> tup
 def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
     detector, hits, face_traits, false, seconds = Finder(detector_name=name).detector, [], [], 0, []
     for scene in counted(read_wider(folder, "val"), progress):
-        image, began = read_rgb(scene.path), time.process_time()
-        found = np.reshape([each.box for each in detector(Canvas.of(image), PHOTO_SIDE)], (-1, 4))
+        image = read_rgb(scene.path)
+        canvas, began = Canvas.of(image), time.process_time()
+        found = np.reshape([each.box for each in detector(canvas, search_side(canvas))], (-1, 4))
         seconds.append(time.process_time() - began)
         wanted = scene.valid & (scene.boxes[:, 3] - scene.boxes[:, 1] >= SMALLEST_FACE)
         hit, wrong = match_boxes(found, scene.boxes, wanted)
-        hits, false = hits + hit[wanted].tolist(), false + wrong
+        hits.extend(hit[wanted].tolist())
+        false += wrong
         face_traits += [traits(image, box) for box in scene.boxes[wanted]]
     return {
         "precision": sum(hits) / max(sum(hits) + false, 1),
@@ -93,7 +95,8 @@ def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores
         faces = [face for face in finder.faces(Canvas.of(image)) if overlaps(face.box, box)[0, 0] >= LEAST_OVERLAP]
         face_traits.append(traits(image, box))
         if not faces:
-            errors, misses = [*errors, MISS_ERROR], misses + 1
+            errors.append(MISS_ERROR)
+            misses += 1
             continue
         points = max(faces, key=lambda face: overlaps(face.box, box)[0, 0]).landmarks
         errors.append(
@@ -159,5 +162,5 @@ SCORERS: dict[str, Callable[[ModelName, Path, Progress], Scores]] = {
 
 
 def evaluate(name: ModelName, folder: Path, progress: Progress) -> Scores:
-    scores = SCORERS[load_model(name, *SCORERS).card.task](name, folder, progress)
+    scores = SCORERS["detector" if name == "hog" else load_model(name, *SCORERS).card.task](name, folder, progress)
     return {title: round(value, 4) for title, value in scores.items()}

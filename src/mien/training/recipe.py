@@ -1,7 +1,7 @@
 """What the training loop asks of a recipe."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor, nn
@@ -17,6 +17,7 @@ class Export:
     net: nn.Module
     outputs: tuple[str, ...]
     card: Card
+    other_inputs: dict[str, int] = field(default_factory=dict)  # name and side
 
 
 class Recipe(ABC):

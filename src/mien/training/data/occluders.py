@@ -25,7 +25,8 @@ def cut_outs(image: np.ndarray, mask: np.ndarray) -> list[Layer]:
 
 def drawn_hand(rng: np.random.Generator) -> Layer:
     """A palm, an arm and fingers, each shaded as a cylinder."""
-    shade, mask = np.zeros((128, 128), np.float32), np.zeros((128, 128), np.uint8)
+    shade: np.ndarray = np.zeros((128, 128), np.float32)
+    mask: np.ndarray = np.zeros((128, 128), np.uint8)
     spread, limbs = rng.uniform(0, 0.22), [((64, 88), (64, 122), 34), ((64, 72), (64, 88), 44)]
     for finger in range(5):
         angle = (finger - 1.5) * spread + rng.normal(0, 0.05) + (rng.uniform(0.2, 0.8) if finger == 4 else 0)
@@ -61,8 +62,8 @@ def held_in_front(face: Layer, thing: Layer, rng: np.random.Generator, *, is_ski
     middle = np.full(2, 63.5)
     matrix = square_crop(middle, 128 / rng.uniform(0.5, 1.3), rng.normal(0, 1.2), size)
     matrix[:2, 2] += rng.uniform([-0.45, -0.3], [0.45, 0.55]) * size
-    pixels = warp(thing[0], matrix, (size, size)).astype(np.float32)
-    cover = cv2.warpAffine(thing[1], matrix[:2], (size, size)) / np.float32(255)
+    pixels: np.ndarray = warp(thing[0], matrix, (size, size)).astype(np.float32)
+    cover: np.ndarray = cv2.warpAffine(thing[1], matrix[:2], (size, size)) / np.float32(255)
     if is_skin and mask.any():
         # A hand is usually its owner's, so colour alone must not give it away.
         own, other = (np.array(cv2.mean(*layer)[:3]) + 4 for layer in (face, thing))

@@ -1,8 +1,6 @@
 """`mien train detector`: boxes and tilt from WIDER FACE."""
 
-import logging
 import math
-from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,26 +10,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mien.errors import FileError
 from mien.geometry import scaling, square_crop, transform, warp
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.settings import Progress, TrainSettings
 from mien.training.data import augment
-from mien.training.data.photos import read_rgb
-from mien.training.data.wider import CREDIT, Scene, read_wider
+from mien.training.data.scenes import ScenePool
+from mien.training.data.wider import CREDIT, Scene
 from mien.training.nets.detector import STRIDE, DetectorNet
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Recipe
 
-log = logging.getLogger(__name__)
-
 CROP = 160
 SMALLEST, LARGEST = 11, 140  # faces outside this range are neither asked for nor punished
-HOLD_OUT_EVERY = 25
-POOL, NEW_PER_STEP = 64, 4  # decoding costs more than cropping, so each photo serves several crops
-THRESHOLD = 0.45
+THRESHOLD = 0.52
 _LINE = np.arange(CROP // STRIDE) * STRIDE + (STRIDE - 1) / 2
 CELL_CENTRES = np.stack(np.meshgrid(_LINE, _LINE), axis=-1).reshape(-1, 1, 2)
 
@@ -94,27 +87,11 @@ class DetectorRecipe(Recipe):
     net: DetectorNet
 
     def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        scenes = [scene for root in sources for scene in read_wider(root, "train")]
-        self.photo_count = len(scenes)
-        self.scenes = [scene for index, scene in enumerate(scenes) if index % HOLD_OUT_EVERY] or scenes
-        self.pool: deque[tuple[Scene, np.ndarray]] = deque(maxlen=POOL)
-        rng = np.random.default_rng(0)
-        held_out = [pair for scene in scenes[::HOLD_OUT_EVERY][:128] for pair in self.opened(scene)]
-        if not held_out:
-            raise FileError(sources[0], "holds too few readable photos")
-        self.held_out = batch_of([sample(*pair, rng) for _ in range(3) for pair in held_out])
+        self.pool, rng = ScenePool(sources), np.random.default_rng(0)
+        held_out = self.pool.held_out(128)
+        self.held_out = batch_of([sample(*photo, rng) for _ in range(3) for photo in held_out])
         self.net = DetectorNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.05)
-
-    def opened(self, scene: Scene) -> list[tuple[Scene, np.ndarray]]:
-        try:
-            return [(scene, read_rgb(scene.path))]
-        except FileError as error:
-            log.warning("%s", error)
-            self.scenes = [other for other in self.scenes if other is not scene]
-            if not self.scenes:
-                raise
-            return []
 
     def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
         with autocast():
@@ -132,12 +109,9 @@ class DetectorRecipe(Recipe):
         return {"score loss": score * 2, "box loss": ((1 - overlap + drift / 2 + tilt / 4) * share).sum() / total}
 
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        wanted = NEW_PER_STEP
-        while wanted or not self.pool:
-            self.pool.extend(self.opened(self.scenes[rng.integers(len(self.scenes))]))
-            wanted = max(wanted - 1, 0)
-        chosen = rng.integers(len(self.pool), size=self.batch_size)
-        losses = self.losses(*batch_of([sample(*self.pool[index], rng) for index in chosen]))
+        losses = self.losses(
+            *batch_of([sample(*photo, rng) for photo in self.pool.draw(rng, self.batch_size, fresh=4)])
+        )
         self.optimiser.update(losses["score loss"] + losses["box loss"], progress)
         return losses
 
@@ -159,7 +133,7 @@ class DetectorRecipe(Recipe):
             task="detector",
             name="detector",
             description="Finds faces at any tilt",
-            data=f"{self.photo_count} training photos of {CREDIT}",
+            data=f"{self.pool.photo_count} training photos of {CREDIT}",
             licence="WIDER FACE is for non-commercial research only",
             defaults={"threshold": THRESHOLD},
         )

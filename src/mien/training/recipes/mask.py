@@ -109,7 +109,7 @@ class MaskRecipe(Recipe):
             name="mask",
             description="Tells bare face from hair, hands, glasses and whatever else is in front of it",
             data=f"{len(self.faces)} parsed faces, such as those of CelebAMask-HQ (Lee et al., 2020), and {len(self.hands)} "
-            "cut-out hands, such as those of EgoHands (Bambach et al., 2015) and HandOverFace (Khan and Borji, 2018)",
+            "cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)",
             licence="That of the photos and labels: CelebAMask-HQ is for non-commercial research only",
             size=SIZE,
             anchors=FRAMING.anchors,

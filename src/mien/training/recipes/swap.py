@@ -93,7 +93,9 @@ class Person:
         best = [max((self.samples[index] for index in part), key=lambda each: each.identity @ usual) for part in parts]
         padded = [cv2.copyMakeBorder(each.crop[..., ::-1], 16, 16, 16, 16, cv2.BORDER_REPLICATE) for each in best]
         return tuple(
-            base64.b64encode(cv2.imencode(".jpg", cv2.resize(each, (96, 96), interpolation=cv2.INTER_AREA))[1]).decode()
+            base64.b64encode(
+                cv2.imencode(".jpg", cv2.resize(each, (96, 96), interpolation=cv2.INTER_AREA))[1].data
+            ).decode()
             for each in padded
         )
 
@@ -102,7 +104,7 @@ def disguised(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A little out of place, out of shape and out of tone, as the other person's face will be."""
     centre = (SIZE - 1) / 2 + rng.normal(0, 0.004, 2) * SIZE
     matrix = square_crop(centre, SIZE * math.exp(rng.normal(0, 0.008)), rng.normal(0, 0.008), SEEN_SIZE)
-    small = warp(crop, matrix, (SEEN_SIZE, SEEN_SIZE)).astype(np.float32)
+    small: np.ndarray = warp(crop, matrix, (SEEN_SIZE, SEEN_SIZE)).astype(np.float32)
     field = cv2.resize(
         rng.standard_normal((5, 5, 3), np.float32), (SEEN_SIZE, SEEN_SIZE), interpolation=cv2.INTER_CUBIC
     )
@@ -178,7 +180,7 @@ class SwapRecipe(Recipe):
 
     def exports(self) -> dict[str, Export]:
         exports = {}
-        for index, (source, target) in enumerate(("ab", "ba")):
+        for index, (source, target) in enumerate((("a", "b"), ("b", "a"))):
             card = Card(
                 task="swap",
                 name=f"{source}-to-{target}",

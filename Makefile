@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+TORCH := torch==2.13.0
+# On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries, which are of no use without a GPU.
+CPU_ONLY := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1 && echo yes)
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+ifeq ($(CPU_ONLY),yes)
+	$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || $(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu
+endif
+	$(BIN)/pip install -q -e '.[train,dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python examples/demo.py demo
+
+test: install
+	$(BIN)/pytest -q -n auto
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
