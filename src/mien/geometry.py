@@ -24,6 +24,13 @@ def transform(matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
     return points @ matrix[:2, :2].T + matrix[:2, 2]
 
 
+def inverse(matrix: np.ndarray) -> np.ndarray:
+    """In closed form: NumPy's general solver costs more than the warps that it would serve."""
+    (a, b, x), (c, d, y), _ = matrix.tolist()
+    area = a * d - b * c
+    return np.array([[d, -b, b * y - d * x], [-c, a, c * x - a * y], [0, 0, area]]) / area
+
+
 def scale_of(matrix: np.ndarray) -> float:
     return math.sqrt(abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]))
 
@@ -55,8 +62,8 @@ def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
 def footprint(matrix: np.ndarray, size_wh: Size, within_wh: Size, margin: int = 0) -> tuple[int, int, int, int]:
     """The whole-pixel rectangle (x1, y1, x2, y2; ends excluded) that a picture covers once transformed."""
     right, bottom = size_wh[0] - 0.5, size_wh[1] - 0.5
-    corners = transform(matrix, np.array([[-0.5, -0.5], [right, -0.5], [-0.5, bottom], [right, bottom]]))
-    xs, ys = corners.T.tolist()
+    corners = (-0.5, -0.5), (right, -0.5), (-0.5, bottom), (right, bottom)
+    xs, ys = ([a * x + b * y + shift for x, y in corners] for a, b, shift in matrix[:2].tolist())
     width, height = within_wh
     return (
         min(max(math.floor(min(xs)) - margin, 0), width),
@@ -72,7 +79,7 @@ def warp(image: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = 
     height, width = image.shape[:2]
     step = min(step, height, width)
     # Only the pixels under the result are touched, which also keeps huge pictures within OpenCV's limits.
-    x1, y1, x2, y2 = footprint(np.linalg.inv(matrix), size_wh, (width, height), margin=2 * step + 1)
+    x1, y1, x2, y2 = footprint(inverse(matrix), size_wh, (width, height), margin=2 * step + 1)
     # Blocks are counted from the picture's corner, so that a moving crop does not shimmer.
     x1, y1 = min(x1 // step, width // step - 1), min(y1 // step, height // step - 1)
     columns, rows = max(x2 // step - x1, 1), max(y2 // step - y1, 1)

@@ -12,8 +12,8 @@ from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
 STRIDE, SIDE_MULTIPLE = 8, 32
-LEVEL_STEP = 4  # the network sees faces of 12 to 128 px, so each level overlaps the next
-LARGEST_AT_LEVEL, SMALLEST_AT_COARSE_LEVEL = 140, 22
+LEVEL_STEP = 4  # the network sees faces of 12 to 120 px, so each level overlaps the next
+LARGEST_AT_LEVEL, SMALLEST_AT_COARSE_LEVEL = 120, 22
 DOUBTFUL, CERTAIN = 0.3, 0.7  # scores between these get a second look
 LOOK_SIZE, LOOK_MARGIN = 96, 2.5
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mien.analysis.detect import Detection
 from mien.face import roll_of
-from mien.geometry import enclosing_square, square_crop, transform
+from mien.geometry import enclosing_square, inverse, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -59,7 +59,7 @@ class Landmarker:
             matrices = [square_crop(each.centre, each.side * self.margin, each.roll, self.size) for each in batch]
             crops = np.stack([canvas.crop(matrix, (self.size, self.size)) for matrix in matrices])
             for matrix, crop, points, confidence in zip(matrices, crops, *self.model(crops), strict=True):
-                fits.append(Fit(transform(np.linalg.inv(matrix), points), float(confidence), crop))
+                fits.append(Fit(transform(inverse(matrix), points), float(confidence), crop))
         return fits
 
     def settled(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from mien.face import Patch
-from mien.geometry import Size, footprint, scaling, translation, warp
+from mien.geometry import Size, footprint, inverse, scaling, translation, warp
 from mien.media.colours import Colours, photo_colours
 
 STRIP_ROWS = 512  # bounds the memory that a huge face needs
@@ -21,7 +21,7 @@ def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -
     shown_size = np.abs(turn) @ size
     showing = np.eye(3)
     showing[:2, :2], showing[:2, 2] = turn, (shown_size - 1) / 2 - turn @ (size - 1) / 2
-    return np.linalg.inv(showing @ scaling(size[0] / stored_wh[0], 1)), (int(shown_size[0]), int(shown_size[1]))
+    return inverse(showing @ scaling(size[0] / stored_wh[0], 1)), (int(shown_size[0]), int(shown_size[1]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +45,8 @@ class Canvas:
         return cls((Plane(pixels, from_upright),), photo_colours(pixels.shape[2], peak, transfer), size_wh, peak)
 
     def samples(self, matrix: np.ndarray, size_wh: Size, sharp: bool = False) -> np.ndarray:
-        to_upright = np.linalg.inv(matrix)
         crops = [
-            warp(plane.samples, np.linalg.inv(plane.from_upright @ to_upright), size_wh, sharp=sharp and not number)
+            warp(plane.samples, matrix @ inverse(plane.from_upright), size_wh, sharp=sharp and not number)
             for number, plane in enumerate(self.planes)
         ]
         return cv2.merge(crops) if len(crops) > 1 else crops[0]
@@ -59,7 +58,7 @@ class Canvas:
     def glimpse(self, matrix: np.ndarray, size_wh: Size) -> np.ndarray:
         """Scattered samples of the first plane, as uint8: enough to notice a cut, at almost no cost."""
         plane = self.planes[0]
-        to_plane = plane.from_upright @ np.linalg.inv(matrix)
+        to_plane = plane.from_upright @ inverse(matrix)
         picked = cv2.warpAffine(plane.samples, to_plane[:2], size_wh, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
         return cv2.convertScaleAbs(picked, alpha=255 / self.peak)
 
@@ -67,7 +66,7 @@ class Canvas:
         """Lay `patch` where `crop` with the same matrix would have looked."""
         x, y, width, height = cv2.boundingRect((patch.alpha > 0).view(np.uint8))
         samples = self.colours.from_rgb(patch.pixels, lambda: self.samples(matrix, patch.alpha.shape[::-1]))
-        from_patch, first = np.linalg.inv(matrix), 0
+        from_patch, first = inverse(matrix), 0
         for plane in self.planes:
             to_plane, channels = plane.from_upright @ from_patch, plane.samples.shape[2]
             new = np.ascontiguousarray(samples[..., first : first + channels])

@@ -10,7 +10,7 @@ TYPICAL_SIDE = 32.0
 
 
 class DetectorNet(nn.Module):
-    """Sees faces of about 12 to 128 px at any tilt. Sides of the input must be multiples of 32."""
+    """Sees faces of about 12 to 120 px at any tilt. Sides of the input must be multiples of 32."""
 
     def __init__(self) -> None:
         super().__init__()

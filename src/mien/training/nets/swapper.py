@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 SIZE, SEEN_SIZE, CODE = 128, 64, 48
-FURTHEST = 4.0  # standard deviations: a code from an unseen pose is held to what the decoder knows
+MOVES, EXTRAS = 32, 16
+FURTHEST = 5.0  # standard deviations: a code from an unseen pose is held to what the decoder knows
 
 
 def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -30,33 +31,45 @@ class Encoder(nn.Module):
         return self.code(self.body((planes / (mean + 8) - 1) * (self.window * 4))).float()
 
 
+class Reader(nn.Module):
+    """From the code of one person's face to how far each landmark is from their usual face, and what else is going on."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.standard = nn.BatchNorm1d(CODE, affine=False, momentum=0.03)
+        self.offsets = nn.Linear(CODE, 68 * 2)
+
+    def forward(self, code: Tensor) -> tuple[Tensor, Tensor]:
+        code = self.standard(code).clamp(-FURTHEST, FURTHEST)
+        return self.offsets(code).float(), code[:, :EXTRAS]
+
+
 class Decoder(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.spread = nn.Linear(CODE, 8 * 8 * 96)
+        self.moves, self.spread = nn.Linear(68 * 2, MOVES), nn.Linear(MOVES + EXTRAS, 8 * 8 * 64)
         up = nn.Upsample(scale_factor=2.0)
         self.body = nn.Sequential(
-            nn.LeakyReLU(0.1), layer(96, 96), up, layer(96, 64), up, layer(64, 48), up, layer(48, 24)
+            nn.LeakyReLU(0.1), layer(64, 96), up, layer(96, 64), up, layer(64, 48), up, layer(48, 16)
         )
-        self.head = nn.Conv2d(24, 16, 3, padding=1)
+        self.head = nn.Conv2d(16, 16, 3, padding=1)
         # What never changes, pores and all, is learned directly.
         self.still = nn.Parameter(torch.zeros(16, SIZE // 2, SIZE // 2))
 
-    def forward(self, code: Tensor) -> Tensor:
-        """(N, 4, 128, 128): RGB from 0 to 1, and the mask's logit."""
-        cells = self.spread(code).view(-1, 8, 8, 96).permute(0, 3, 1, 2)
-        return functional.pixel_shuffle(self.head(self.body(cells)).float() + self.still, 2)
+    def forward(self, offsets: Tensor, extras: Tensor) -> Tensor:
+        """(N, 16, 64, 64): RGB from 0 to 1 and the mask's logit, for each pixel of a 2x2 block."""
+        cells = self.spread(torch.cat([self.moves(offsets), extras], 1)).view(-1, 8, 8, 64).permute(0, 3, 1, 2)
+        return self.head(self.body(cells)).contiguous() + self.still
 
 
 class SwapNet(nn.Module):
-    """Codes are standardised for each person, so that one's usual face maps to the other's usual face."""
+    """Landmark offsets mean the same in any face, so they carry most of what crosses from one person to the other."""
 
     def __init__(self) -> None:
         super().__init__()
         self.encoder = Encoder()
-        self.standards = nn.ModuleList(nn.BatchNorm1d(CODE, affine=False, momentum=0.03) for _ in range(2))
+        self.readers = nn.ModuleList(Reader() for _ in range(2))
         self.decoders = nn.ModuleList(Decoder() for _ in range(2))
-        self.shape_head = nn.Linear(CODE, 68 * 2)
 
 
 class Direction(nn.Module):
@@ -64,9 +77,9 @@ class Direction(nn.Module):
 
     def __init__(self, net: SwapNet, source: int, target: int) -> None:
         super().__init__()
-        self.encoder, self.standard, self.decoder = net.encoder, net.standards[source], net.decoders[target]
+        self.encoder, self.reader, self.decoder = net.encoder, net.readers[source], net.decoders[target]
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         seen = functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE)
-        drawn = self.decoder(self.standard(self.encoder(seen)).clamp(-FURTHEST, FURTHEST))
+        drawn = functional.pixel_shuffle(self.decoder(*self.reader(self.encoder(seen))), 2)
         return (drawn[:, :3] * 255).clamp(0, 255).permute(0, 2, 3, 1), (drawn[:, 3] * 4).sigmoid()

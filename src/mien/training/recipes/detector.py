@@ -22,8 +22,8 @@ from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Recipe
 
-CROP = 160
-SMALLEST, LARGEST = 11, 140  # faces outside this range are neither asked for nor punished
+CROP, TILES = 128, 3  # crops are joined into squares of TILES a side
+SMALLEST, LARGEST = 11, 120  # faces outside this range are neither asked for nor punished
 THRESHOLD = 0.52
 _LINE = np.arange(CROP // STRIDE) * STRIDE + (STRIDE - 1) / 2
 CELL_CENTRES = np.stack(np.meshgrid(_LINE, _LINE), axis=-1).reshape(-1, 1, 2)
@@ -73,6 +73,16 @@ def batch_of(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Tensor, Tens
     return torch.from_numpy(np.stack(crops)), torch.from_numpy(np.concatenate(targets))
 
 
+def joined(tiles: Tensor) -> Tensor:
+    """From (N, side, side, values) to mosaics. In a small crop every cell can feel the padding; in a photo few can."""
+    _, side, _, values = tiles.shape
+    return (
+        tiles.reshape(-1, TILES, TILES, side, side, values)
+        .transpose(2, 3)
+        .reshape(-1, TILES * side, TILES * side, values)
+    )
+
+
 def box_overlap(first: Tensor, second: Tensor) -> Tensor:
     """Intersection over union of paired (x, y, width, height) boxes."""
     high = torch.minimum(first[:, :2] + first[:, 2:] / 2, second[:, :2] + second[:, 2:] / 2)
@@ -82,20 +92,21 @@ def box_overlap(first: Tensor, second: Tensor) -> Tensor:
 
 
 class DetectorRecipe(Recipe):
-    batch_size = 32
+    batch_size = 4 * TILES**2
     preview_caption = "Held-out crops, with a box from every cell that sees a face."
     net: DetectorNet
 
     def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
         self.pool, rng = ScenePool(sources), np.random.default_rng(0)
-        held_out = self.pool.held_out(128)
-        self.held_out = batch_of([sample(*photo, rng) for _ in range(3) for photo in held_out])
+        held_out = self.pool.held_out(64)
+        self.held_out = batch_of([sample(*photo, rng) for _ in range(TILES**2) for photo in held_out])
         self.net = DetectorNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.05)
+        self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.05)
 
     def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        targets = joined(targets.reshape(-1, CROP // STRIDE, CROP // STRIDE, 8)).reshape(-1, 8)
         with autocast():
-            logits, shapes = self.net.raw(crops)
+            logits, shapes = self.net.raw(joined(crops))
         logits, positive = logits.flatten(), targets[:, 6] > 0
         found, true, share = shapes.reshape(-1, 6)[positive], targets[positive], targets[positive, 6]
         total = share.sum().clamp(min=1)
@@ -110,7 +121,7 @@ class DetectorRecipe(Recipe):
 
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         losses = self.losses(
-            *batch_of([sample(*photo, rng) for photo in self.pool.draw(rng, self.batch_size, fresh=4)])
+            *batch_of([sample(*photo, rng) for photo in self.pool.draw(rng, self.batch_size, fresh=3)])
         )
         self.optimiser.update(losses["score loss"] + losses["box loss"], progress)
         return losses
@@ -119,14 +130,14 @@ class DetectorRecipe(Recipe):
         return {f"held-out {name}": value.item() for name, value in self.losses(*self.held_out).items()}
 
     def preview(self) -> np.ndarray:
-        crops = self.held_out[0][:24]
+        crops = self.held_out[0][:32]
         tiles = list(crops.numpy().copy())
         for tile, scores, shapes in zip(tiles, *self.net(crops), strict=True):
             for cell in np.flatnonzero(scores.numpy() > THRESHOLD):
                 x, y, width, height, cos, sin = shapes.reshape(-1, 6)[cell].tolist()
                 box = (CELL_CENTRES[cell, 0] + (x, y)).tolist(), (width, height), math.degrees(math.atan2(sin, cos))
                 cv2.polylines(tile, [cv2.boxPoints(box).astype(np.int32)], True, (0, 255, 0))
-        return contact_sheet(tiles, 6)
+        return contact_sheet(tiles, 8)
 
     def exports(self) -> dict[str, Export]:
         card = Card(

@@ -108,8 +108,8 @@ class MaskRecipe(Recipe):
             task="mask",
             name="mask",
             description="Tells bare face from hair, hands, glasses and whatever else is in front of it",
-            data=f"{len(self.faces)} parsed faces, such as those of CelebAMask-HQ (Lee et al., 2020), and {len(self.hands)} "
-            "cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)",
+            data=f"{len(self.faces)} parsed faces, such as those of CelebAMask-HQ (Lee et al., 2020), and "
+            f"{len(self.hands)} cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)",
             licence="That of the photos and labels: CelebAMask-HQ is for non-commercial research only",
             size=SIZE,
             anchors=FRAMING.anchors,

@@ -35,7 +35,9 @@ FRAMING = mean_face_framing(SIZE, 1.25, outline=True)
 FRAMES_PER_MINUTE, MOST_FRAMES = 375, 8000  # of each person
 READING_SHARE = 0.12  # of the time, at most, for each person
 PER_PERSON = 8
+SHARPEN = 0.6
 PORTRAITS = 4
+OFFSET_NOISE, EXTRAS_NOISE = 0.15, 1.0  # pixels; standard deviations
 HOLD_OUT_EVERY = 50
 
 
@@ -68,18 +70,36 @@ def importance(sample: Sample) -> np.ndarray:
     return cv2.blur(features + cv2.dilate(sample.mask, np.ones((5, 5))) // 3, (5, 5))
 
 
+def tone_of(sample: Sample) -> np.ndarray:
+    return np.array(cv2.mean(sample.crop, sample.mask // 128)[:3]) + 1
+
+
 class Person:
     def __init__(self, samples: list[Sample]) -> None:
         self.samples = [sample for index, sample in enumerate(samples, 1) if index % HOLD_OUT_EVERY]
         self.held_out = samples[HOLD_OUT_EVERY - 1 :: HOLD_OUT_EVERY][:32] or samples[:8]
         points = np.array([sample.landmarks for sample in self.samples], np.float32)
-        self.offsets = torch.from_numpy(points - points.mean(axis=0)).flatten(1)
-        self.layers = torch.from_numpy(
-            np.stack([np.dstack([each.crop, each.mask, importance(each)]) for each in self.samples])
+        # Offsets count from the face with its lips closed, so that closed stays closed however much each person talks.
+        opening = (points[:, 65:68, 1] - points[:, 61:64, 1]).mean(axis=1)
+        resting = points[opening <= np.quantile(opening, 0.3)].mean(axis=0)
+        self.offsets = torch.from_numpy(points - resting).flatten(1)
+        # The light is put back when a face is pasted, so the decoder need not learn how it varied.
+        self.tone = np.median([tone_of(sample) for sample in self.samples], axis=0)
+        layers = np.stack([np.dstack([self.toned(each), each.mask, importance(each)]) for each in self.samples])
+        # (N, layer, pixel of a 2x2 block, H, W), as the decoder draws them: losses are several times faster so.
+        self.layers = (
+            functional.pixel_unshuffle(torch.from_numpy(layers).permute(0, 3, 1, 2), 2)
+            .contiguous()
+            .unflatten(1, (5, 4))
         )
         # Blinks and wide mouths are rare, and would otherwise hardly be learned.
         oddness = sum(self.oddness(points[:, part]) for part in (EYES, MOUTH))
         self.chances = (1 + oddness) / np.sum(1 + oddness)
+
+    def toned(self, sample: Sample) -> np.ndarray:
+        """What the decoder should draw. It is sharpened, by about as much as drawing and pasting soften it."""
+        sharp = cv2.addWeighted(sample.crop, 1 + SHARPEN, cv2.GaussianBlur(sample.crop, (0, 0), 1), -SHARPEN, 0)
+        return cv2.transform(sharp, np.diag(self.tone / tone_of(sample)))
 
     @staticmethod
     def oddness(points: np.ndarray) -> np.ndarray:
@@ -127,9 +147,9 @@ class SwapRecipe(Recipe):
         self.net = SwapNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with torch.no_grad():
             for person, decoder in zip(self.people, self.net.decoders, strict=True):
-                mean = person.layers[:256, ..., :4].float().mean(0).permute(2, 0, 1) / 255
+                mean = person.layers[:256, :4].float().mean(0) / 255
                 mean[3] = mean[3] * 2 - 1
-                decoder.still.copy_(functional.pixel_unshuffle(mean, 2))  # type: ignore[operator,union-attr]
+                decoder.still.copy_(mean.flatten(0, 1))  # type: ignore[operator,union-attr]
                 decoder.head.weight.mul_(0.1)  # type: ignore[operator,union-attr]
                 decoder.head.bias.zero_()  # type: ignore[operator,union-attr]
         self.optimiser = Optimiser(self.net, rate=3e-3)
@@ -137,20 +157,25 @@ class SwapRecipe(Recipe):
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         picks = [(person, rng.choice(len(person.samples), PER_PERSON, p=person.chances)) for person in self.people]
         seen = np.stack([disguised(person.samples[index].crop, rng) for person, chosen in picks for index in chosen])
-        layers = torch.cat([person.layers[chosen] for person, chosen in picks]).permute(0, 3, 1, 2) / 255
+        drawn, offsets = [], []
         with autocast():
-            raw = self.net.encoder(torch.from_numpy(seen).permute(0, 3, 1, 2)).split(PER_PERSON)
-            codes = [standard(code) for standard, code in zip(self.net.standards, raw, strict=True)]
-            drawn = torch.cat([decoder(code) for decoder, code in zip(self.net.decoders, codes, strict=True)])
-        (face, logit), (true, mask, weight) = drawn.split([3, 1], 1), layers.split([3, 1, 1], 1)
+            codes = self.net.encoder(torch.from_numpy(seen).permute(0, 3, 1, 2)).split(PER_PERSON)
+            for code, reader, decoder in zip(codes, self.net.readers, self.net.decoders, strict=True):
+                moved, extras = reader(code)
+                offsets.append(moved)
+                # Noise drowns whatever faint signals mean something for one person only.
+                shaken = moved.detach() + torch.randn_like(moved) * OFFSET_NOISE
+                drawn.append(decoder(shaken, extras + torch.randn_like(extras) * EXTRAS_NOISE))
+        face, logit = torch.cat(drawn).unflatten(1, (4, 4)).split([3, 1], 1)
+        layers = torch.cat([person.layers[chosen] for person, chosen in picks]).float() * (1 / 255)
+        true, mask, weight = layers.split([3, 1, 1], 1)
         weight = weight / weight.mean().clamp(min=1e-3)
-        # One head for both people ties each number of the code to the same movement in either face.
-        offsets = torch.cat([person.offsets[chosen] for person, chosen in picks])
+        true_offsets = torch.cat([person.offsets[chosen] for person, chosen in picks])
         losses = {
-            "pixel loss": ((face - true).abs() * weight).mean() * 10,
-            "structure loss": structural_difference(face, true, weight) * 2,
+            "pixel loss": ((face - true).abs().sum(1, keepdim=True) * weight).mean() * 3,
+            "structure loss": structural_difference(face.mean(1), true.mean(1), weight[:, 0, :1]) * 2,
             "mask loss": functional.binary_cross_entropy_with_logits(logit * 4, mask) * 0.5,
-            "shape loss": functional.smooth_l1_loss(self.net.shape_head(torch.cat(codes)), offsets, beta=0.5),
+            "shape loss": functional.smooth_l1_loss(torch.cat(offsets), true_offsets, beta=0.5) * 2,
         }
         self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
         return losses
@@ -161,7 +186,7 @@ class SwapRecipe(Recipe):
 
     def validate(self) -> dict[str, float]:
         errors = [
-            np.average(np.abs(patch.pixels - sample.crop).mean(axis=2), weights=sample.mask + 1e-3)
+            np.average(np.abs(patch.pixels - person.toned(sample)).mean(axis=2), weights=sample.mask + 1e-3)
             for index, person in enumerate(self.people)
             for sample, patch in zip(person.held_out, self.drawn(person.held_out, index, index), strict=True)
         ]
