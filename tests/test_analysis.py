@@ -62,7 +62,7 @@ def test_the_reference_detectors_lead_to_the_same_points(detector, astronaut):
 
 
 def test_pose_mirrors_with_the_face():
-    frames = mien.detect(shared("intel/head-pose-face-detection-male.gif"))
+    frames = mien.detect(shared("intel/head-pose-face-detection-female.gif"))
     points = max((face.landmarks for found in frames for face in found.faces), key=lambda each: pose_of(each)["yaw"])
     assert pose_of(points)["yaw"] > 15 and points[30, 0] > points[[0, 16], 0].mean()
     assert pose_of(points[MIRRORED] * [-1, 1])["yaw"] == pytest.approx(-pose_of(points)["yaw"])

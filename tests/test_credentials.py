@@ -7,6 +7,7 @@ import pytest
 from support import run_mien, tool
 
 import mien
+from mien.media.signer import load_signer
 
 
 def store_of(path):
@@ -43,6 +44,26 @@ def test_a_signed_source_becomes_an_ingredient(suffix, photo, clip, model, tmp_p
     first = mien.edit(photo if suffix in (".png", ".bmp") else clip, model, tmp_path / f"first{suffix}", strength=0.1)
     credentials = mien.inspect(mien.edit(first, model))["credentials"]
     assert (credentials["state"], credentials["earlier_manifests"]) == ("Valid", 1)
+
+
+def test_a_cameras_manifest_loses_its_thumbnail_and_position(photo, model, tmp_path):
+    capture = {
+        "action": "c2pa.created",
+        "digitalSourceType": "http://cv.iptc.org/newscodes/digitalsourcetype/digitalCapture",
+    }
+    place = {
+        "label": "stds.exif",
+        "kind": "Json",
+        "data": {"@context": {"exif": "http://ns.adobe.com/exif/1.0/"}, "exif:GPSLatitude": "48,51.123N"},
+    }
+    builder = c2pa.Builder({"assertions": [{"label": "c2pa.actions", "data": {"actions": [capture]}}, place]})
+    with photo.open("rb") as unsigned, (source := tmp_path / "camera.png").open("w+b") as signed:
+        builder.sign(load_signer(None, None), "image/png", unsigned, signed)
+    output = mien.edit(mien.edit(source, model, strength=0.1), model)
+    pictures = [path.read_bytes().count(b"\x89PNG") + path.read_bytes().count(b"JFIF") for path in (source, output)]
+    assert pictures == [2, 1] and b"48,51" in source.read_bytes() and b"48,51" not in output.read_bytes()
+    credentials = mien.inspect(output)["credentials"]
+    assert (credentials["state"], credentials["earlier_manifests"]) == ("Valid", 2)
 
 
 def test_an_unsigned_file_has_no_credentials(photo):

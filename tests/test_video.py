@@ -246,6 +246,17 @@ def test_damage_is_reported_and_keeps_sound_in_step(model, tmp_path, caplog):
     assert packets(output, "a")[-1][0] == pytest.approx(packets(source, "a")[-1][0], abs=0.002)
 
 
+@pytest.mark.parametrize("name", ["hole.mp4", "hole.mkv", "hole.ts"])
+def test_a_hole_in_a_file_is_reported_and_stepped_over(name, clip, model, tmp_path, caplog):
+    source = variant(clip, tmp_path / name, "-c:v libx264 -g 4 -c:a copy -movflags faststart -cluster_time_limit 200")
+    expected, content = frame_times(source), bytearray(source.read_bytes())
+    content[len(content) // 2 : len(content) // 2 + 9000] = bytes(9000)
+    source.write_bytes(content)
+    times = frame_times(mien.edit(source, model, tmp_path / "out.mp4"))
+    assert "is damaged between" in caplog.text
+    assert len(times) > 15 and times[-1] - times[0] == pytest.approx(expected[-1] - expected[0], abs=0.002)
+
+
 def test_quality_sets_the_encoder(clip, model, tmp_path):
     low, high = (mien.edit(clip, model, tmp_path / f"{quality}.mp4", quality=quality) for quality in (30, 100))
     assert int(streams(low, "v")[0]["bit_rate"]) < int(streams(high, "v")[0]["bit_rate"]) / 2

@@ -126,11 +126,11 @@ class Pipeline:
         from mien.media.video_writer import VideoWriter
 
         settings = self.settings
-        cut = Cut(settings.start or -math.inf, settings.end or math.inf)
         with Video(source) as video, blame(output, "cannot be written", sqlite3.Error, *VIDEO_ERRORS):
-            first, last = max(cut.start, 0), min(cut.end, video.seconds or math.inf)
-            if first >= last + (video.first.time or 0):
-                raise FileError(source, f"ends at {last:g} s, before the start that was asked for")
+            cut = Cut(video.begins + (settings.start or -math.inf), video.begins + (settings.end or math.inf))
+            first, last = max(cut.start, video.begins), min(cut.end, video.begins + (video.seconds or math.inf))
+            if first >= last:
+                raise FileError(source, f"ends at {video.seconds:g} s, before the start that was asked for")
             output.parent.mkdir(parents=True, exist_ok=True)
             with Journal(output, self.job_digest(source), lost_cause=source) as journal:
                 tally = Tally(edited=journal.edited)

@@ -24,6 +24,7 @@ MEDIA_TYPES = {
     **{kind: f"image/{kind.lower()}" for kind in ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "GIF")},
     **{"HEIF": "image/heic", "mp4": "video/mp4", "mov": "video/quicktime", "avi": "video/avi"},
 }
+UNREDACTABLE = ("c2pa.actions", "c2pa.hash", "c2pa.ingredient")
 SETTINGS = {
     "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
     "builder": {"thumbnail": {"enabled": False}},  # the source's would show the face unedited
@@ -46,7 +47,7 @@ def beside(path: Path, kind: str) -> bytes | None:
     return sidecar_of(path).read_bytes() if kind not in MEDIA_TYPES and sidecar_of(path).is_file() else None
 
 
-def read_store(path: Path, kind: str) -> dict[str, Any] | None:
+def read_store(path: Path, kind: str, *, detailed: bool = False) -> dict[str, Any] | None:
     with blame(path, "has credentials that cannot be read", c2pa.C2paError), path.open("rb") as file:
         manifest = beside(path, kind)
         if manifest is None and kind not in MEDIA_TYPES:
@@ -55,7 +56,18 @@ def read_store(path: Path, kind: str) -> dict[str, Any] | None:
         if reader is None:
             return None
         with reader:
-            return dict(json.loads(reader.json()))
+            return dict(json.loads(reader.detailed_json() if detailed else reader.json()))
+
+
+def private_assertions(store: dict[str, Any] | None) -> list[str]:
+    """The addresses, in a detailed store, of thumbnails and of notes that give a position."""
+    return [
+        f"self#jumbf=/c2pa/{label}/c2pa.assertions/{name}"
+        for label, manifest in (store["manifests"] if store else {}).items()
+        for name, content in manifest["assertion_store"].items()
+        if not name.startswith(UNREDACTABLE)
+        and ("thumbnail" in name or "depthmap" in name or ":GPS" in json.dumps(content))
+    ]
 
 
 def describe_credentials(path: Path, kind: str) -> dict[str, Any] | None:
@@ -76,7 +88,9 @@ def describe_credentials(path: Path, kind: str) -> dict[str, Any] | None:
         "signer": manifest.get("signature_info", {}).get("issuer"),
         "software": [each.get("name") for each in manifest.get("claim_generator_info", [])],
         "edits": [
-            action.get("description", action["action"]) for action in actions if action["action"] != "c2pa.opened"
+            action.get("description", action["action"])
+            for action in actions
+            if action["action"] not in ("c2pa.opened", "c2pa.redacted")
         ],
         "earlier_manifests": len(store["manifests"]) - 1,
         "problems": [code for code in failures if code != "signingCredential.untrusted"],
@@ -89,34 +103,33 @@ class Notary:
     def __init__(self, alterations: Sequence[Alteration], certificate: Path | None, key: Path | None) -> None:
         self.signer, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
         self.lock = threading.Lock()  # the library does not promise that threads may share a signer
-        software = {"name": "mien", "version": version("mien")}
-        actions = [
+        self.software = {"name": "mien", "version": version("mien")}
+        self.actions = [
             {
                 "action": "c2pa.edited",
                 "digitalSourceType": ALTERED_BY_MODEL,
-                "softwareAgent": software,
+                "softwareAgent": self.software,
                 "description": f"Altered by the trained {each.task} model {each.model} (SHA-256 {each.sha256})",
             }
             for each in alterations
         ]
-        self.manifest = {
-            "claim_generator_info": [software],
-            "assertions": [{"label": "c2pa.actions", "data": {"actions": actions}}],
-        }
-
         if certificate:
             # C2PA's rules for certificates are applied on signing, which could otherwise be hours away.
             with blame(certificate, "cannot be used for signing", c2pa.C2paError):
                 self.sign(io.BytesIO(b"trial"), "", io.BytesIO(), None)
 
-    def add_source(self, builder: c2pa.Builder, source: tuple[Path, str] | None) -> None:
+    def manifest(self, redactions: list[str]) -> dict[str, Any]:
+        actions = [
+            {"action": "c2pa.redacted", "reason": "c2pa.PII.present", "parameters": {"redacted": each}}
+            for each in redactions
+        ]
+        assertion = {"label": "c2pa.actions", "data": {"actions": [*self.actions, *actions]}}
+        return {"claim_generator_info": [self.software], "assertions": [assertion], "redactions": redactions or None}
+
+    @staticmethod
+    def add_source(builder: c2pa.Builder, source: tuple[Path, str] | None, store: dict[str, Any] | None) -> None:
         # Not the file's name, which can tell who is in it.
         ingredient: dict[str, Any] = {"title": "source", "relationship": "parentOf"}
-        try:
-            store = read_store(*source) if source else None
-        except FileError as error:
-            log.warning("%s", error)
-            store = None
         if source and store and (manifest := beside(*source)):
             builder.add_resource("source.c2pa", io.BytesIO(manifest))
             ingredient["manifest_data"] = {"format": "application/c2pa", "identifier": "source.c2pa"}
@@ -127,9 +140,14 @@ class Notary:
         return builder.add_ingredient(ingredient, OPAQUE, io.BytesIO())
 
     def sign(self, unsigned: BinaryIO, kind: str, signed: BinaryIO, source: tuple[Path, str] | None) -> bytes:
-        with self.lock, c2pa.Builder(self.manifest, self.context) as builder:
+        try:
+            store = read_store(*source, detailed=True) if source else None
+        except FileError as error:
+            log.warning("%s", error)
+            store = None
+        with self.lock, c2pa.Builder(self.manifest(private_assertions(store)), self.context) as builder:
             builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
-            self.add_source(builder, source)
+            self.add_source(builder, source, store)
             if kind not in MEDIA_TYPES:
                 builder.set_no_embed()
             return bytes(builder.sign(self.signer, MEDIA_TYPES.get(kind, OPAQUE), unsigned, signed))

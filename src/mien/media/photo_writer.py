@@ -33,7 +33,9 @@ HOLD_INK = ("JPEG", "TIFF")
 HOLD_NO_ALPHA = ("JPEG", "BMP")
 HOLD_NO_NOTES = ("BMP", "GIF")
 LONGEST_SIDES = {"WEBP": 16383, "JPEG": 65500, "GIF": 65535}
-DEFAULT_QUALITY = {"JPEG": 95, "WEBP": 95, "HEIF": 80, "AVIF": 90}
+DEFAULT_QUALITY = {"JPEG": 95, "WEBP": 95, "HEIF": 70, "AVIF": 90}
+# The defaults take many times as long, for files a little smaller.
+FAST_CODING: dict[str, dict[str, Any]] = {"HEIF": {"enc_params": {"preset": "superfast"}}, "AVIF": {"speed": 8}}
 
 
 def check_fits(photo: Photo, path: Path) -> None:
@@ -119,6 +121,8 @@ def pillow_bytes(photo: Photo, kind: str, quality: int | None) -> bytes:
             options |= coding | {"quality": -1}
     elif kind == "WEBP" and not quality and coding.get("lossless", photo.format in ("PNG", "TIFF", "BMP", "GIF")):
         options |= {"lossless": True, "exact": True, "quality": 50}
+    elif kind in FAST_CODING:
+        options |= FAST_CODING[kind]
     elif kind == "PNG":
         options |= {"pnginfo": notes.png_info(), "compress_level": 3}
     elif kind == "TIFF":
@@ -198,6 +202,7 @@ def deep_heif(photo: Photo, quality: int | None) -> bytes:
         exif=notes.exif_bytes or None,
         xmp=notes.xmp or None,
         icc_profile=notes.icc_profile,
+        **FAST_CODING["HEIF"],
     )
     return file.getvalue()
 

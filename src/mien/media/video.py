@@ -19,7 +19,15 @@ from mien.errors import FileError, blame
 from mien.geometry import Size, scaling, translation
 from mien.media.canvas import Canvas, Frame, Plane, upright_view
 from mien.media.colours import BT601, BT709, BT2020, video_colours
-from mien.media.container import INDEXED, VIDEO_ERRORS, kind_of, open_container, picture_stream, steady_packets
+from mien.media.container import (
+    INDEXED,
+    VIDEO_ERRORS,
+    is_broadcast,
+    kind_of,
+    open_container,
+    picture_stream,
+    steady_packets,
+)
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +125,11 @@ class Video:
     def seconds(self) -> float | None:
         return self.container.duration / av.time_base if self.container.duration else None
 
+    @property
+    def begins(self) -> float:
+        """The timestamp that players show as zero."""
+        return 0 if is_broadcast(self.container) else max(self.container.start_time or 0, 0) / av.time_base
+
     def planar(self, frame: av.VideoFrame) -> av.VideoFrame:
         if frame.format.name.replace("yuvj", "yuv") == self.layout.name and (frame.width, frame.height) == self.size_wh:
             frame.make_writable()  # the decoder predicts later frames from its own copy
@@ -143,6 +156,8 @@ class Video:
             for packet in steady_packets(container, list(container.streams)):
                 if packet.pts is not None and packet.time_base:
                     self.reached = max(self.reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.is_corrupt:
+                    self.damaged_at.append(self.reached)
                 if packet.stream.index == stream.index:
                     yield packet
             yield None
@@ -155,6 +170,13 @@ class Video:
                 stamp = frame.best_effort_timestamp
                 if stamp is None:
                     stamp = 0 if last is None else last + period
+                if (
+                    last is not None
+                    and self.damaged_at
+                    and self.damaged_at[-1] >= last * self.time_base - 1e-6
+                    and stamp > last + 2 * period
+                ):
+                    self.damaged_at.append(float(stamp * self.time_base))  # the end of what was lost
                 frame.pts = last = stamp if last is None or stamp > last else last + max(period // 4, 1)
                 frame.time_base, frame.duration = self.time_base, frame.duration or period
                 if frame.is_corrupt:
