@@ -113,6 +113,15 @@ def test_only_the_chosen_person_changes_even_when_they_trade_places(pair, photo,
     assert left.tolist() == [True] * 17 + [False] * 13 and right.tolist() == [False] * 17 + [True] * 13
 
 
+def test_a_dissolve_into_someone_else_starts_a_new_track(pair):
+    shift = (landmarks(pair[0]) - landmarks(pair[1])).mean(axis=0).round().astype(int)
+    other = np.roll(pair[1], shift, (1, 0))
+    frames = followed(
+        cv2.addWeighted(pair[0], 1 - share, other, share, 0) for share in np.linspace(-1, 2, 60).clip(0, 1)
+    )
+    assert frames[0][0].track != frames[-1][0].track
+
+
 def test_an_edit_that_finds_nobody_chosen_fails(hopper, photo, model):
     with pytest.raises(mien.NoFaceError, match="none to change"):
         mien.edit(hopper, model, only=photo)

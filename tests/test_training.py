@@ -10,7 +10,6 @@ from support import landmarks
 
 import mien
 from mien.training.checkpoint import read_state
-from mien.training.data.pts import read_pts
 
 MOMENT = 0.001  # minutes: one step
 
@@ -146,13 +145,3 @@ def test_each_recipe_gives_a_model_that_can_be_scored(recipe, folder, score, low
     (model,) = mien.train(recipe, labelled / folder, output=tmp_path, minutes=MOMENT)
     assert mien.inspect(model)["name"] == recipe and score in mien.evaluate(model, labelled / folder)
     assert low <= mien.evaluate(recipe, labelled / folder)[score] <= high
-
-
-def test_points_read_the_same_however_they_were_saved(tmp_path):
-    lines = [f"{index + 1} {index + 2.5}" for index in range(68)]
-    for text in (
-        "\n".join(lines),
-        "\ufeffversion: 1\r\nn_points:  68\r\n{\r\n" + " \r\n".join(lines) + "\r\n}\r\n\r\n",
-    ):
-        (tmp_path / "a.pts").write_bytes(text.encode())
-        assert read_pts(tmp_path / "a.pts")[[0, 67]].tolist() == [[0, 1.5], [67, 68.5]]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from mien.errors import BatchError, FileError, MienError, NoFaceError, UsageError
 
 if TYPE_CHECKING:
-    from mien.api import detect, edit, evaluate, extract, inspect, models, overlay, train
+    from mien.api import detect, edit, evaluate, extract, inspect, models, morph, overlay, train
 
 __all__ = [
     "BatchError",
@@ -19,6 +19,7 @@ __all__ = [
     "extract",
     "inspect",
     "models",
+    "morph",
     "overlay",
     "train",
 ]

@@ -19,13 +19,23 @@ from mien.edits import EDIT_TASKS, Edit
 from mien.errors import BatchError, FileError, NoFaceError, UsageError, needing_extra
 from mien.extraction import extract_faces
 from mien.faceset import person_in
-from mien.media.credentials import Alteration, Notary, describe_credentials
+from mien.media.credentials import Notary, describe_credentials
 from mien.media.in_memory import Picture, photo_of, picture_like
 from mien.media.sources import frames_of, is_photo, media_in, media_kind
 from mien.model_files.store import bundled_names, load_model
-from mien.outputs import Job, check_free, check_suffix, plan_jobs
+from mien.morphs.job import MorphJob, check_morph_output
+from mien.outputs import Job, check_free, check_suffix, file_identity, plan_jobs
 from mien.pipeline import Pipeline
-from mien.settings import RECIPE_MINUTES, EditSettings, ModelName, Progress, TrainSettings, no_progress
+from mien.settings import (
+    ARCHS,
+    RECIPE_MINUTES,
+    EditSettings,
+    ModelName,
+    MorphSettings,
+    Progress,
+    TrainSettings,
+    no_progress,
+)
 
 PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
@@ -89,7 +99,7 @@ def edit(
         raise UsageError("no model was given")
     edits = [Edit(load_model(name, *EDIT_TASKS)) for name in listed(models)]
     editor = Editor(edits, finder, settings, [person_in(Path(photo), finder) for photo in listed(only)])
-    alterations = [Alteration(each.model.card.name, each.model.card.task, each.model.digest) for each in edits]
+    alterations = [f"Faces altered by {each.model.citation}" for each in edits]
     notary = Notary(alterations, optional_path(certificate), optional_path(key))
     pipeline = Pipeline(editor, finder, settings, notary, None if faces is None else FaceFile(Path(faces)))
     if not isinstance(inputs, np.ndarray | Image.Image):
@@ -116,7 +126,7 @@ def detect(
     """The faces of each photo or frame, as they are found. Files that fail or show no face are raised at the end."""
     finder = Finder(detector, landmarker)
     if isinstance(inputs, np.ndarray | Image.Image):
-        yield FoundFaces("", 0, 0.0, finder.faces(next(photo_of(inputs).frames()).canvas))
+        yield FoundFaces("", 0, 0.0, next(faces_in(photo_of(inputs).frames(), finder))[1])
         return
     failures: list[FileError] = []
     done: list[Path] = []
@@ -156,10 +166,48 @@ def overlay(
 ) -> Any:
     """Copies of the inputs with each face's box, points and track number drawn on. Returns what `edit` would."""
     finder = Finder(detector, landmarker)
-    model = finder.landmarker.model
-    notary = Notary([Alteration(model.card.name, model.card.task, model.digest)], None, None)
+    notary = Notary([f"Points drawn on, as placed by {finder.landmark_model.citation}"], None, None)
     pipeline = Pipeline(Overlay(), finder, EditSettings(), notary, None if faces is None else FaceFile(Path(faces)))
     return written_by(pipeline, inputs, output, overwrite, progress)
+
+
+def morph(
+    photos: Paths,
+    output: PathName,
+    *,
+    average: bool = False,
+    frames: int = MorphSettings.frames,
+    fps: float = MorphSettings.fps,
+    hold: float = MorphSettings.hold,
+    ease: str = MorphSettings.ease,
+    loop: bool = False,
+    size: int | None = None,
+    only: Paths = (),
+    faces: PathName | None = None,
+    quality: int | None = None,
+    overwrite: bool = False,
+    certificate: PathName | None = None,
+    key: PathName | None = None,
+    progress: Progress = no_progress,
+) -> Path:
+    """Morph from each photo's face to the next, or write their `average`. Returns `output`."""
+    settings, finder, target = (
+        MorphSettings(average, frames, fps, hold, ease, loop, size, quality),
+        Finder(),
+        Path(output),
+    )
+    paths = [path for given in paths_of(photos) for path in media_in(given)]
+    check_morph_output(target, len(paths), settings)
+    if target.suffix:
+        check_free(target, overwrite, {file_identity(path) for path in paths if path.exists()})
+    alteration = f"Faces {'averaged' if average else 'morphed'} on points placed by {finder.landmark_model.citation}"
+    notary = Notary([alteration], optional_path(certificate), optional_path(key))
+    people = [person_in(Path(photo), finder) for photo in listed(only)]
+    job = MorphJob(paths, people, None if faces is None else FaceFile(Path(faces)), finder, settings, progress)
+    job.write(target, notary)
+    if job.failures:
+        raise BatchError(job.failures, [target], len(paths))
+    return target
 
 
 def extract(inputs: Paths, output: PathName, *, size: int = 256, progress: Progress = no_progress) -> list[Path]:
@@ -172,6 +220,7 @@ def train(
     *data: PathName,
     output: PathName,
     minutes: float | None = None,
+    arch: str = "",
     who: Sequence[PathName | None] = (),
     progress: Progress = no_progress,
 ) -> list[Path]:
@@ -184,8 +233,12 @@ def train(
         raise UsageError(f"recipe must be one of {', '.join(RECIPE_MINUTES)}")
     if recipe == "swap" and (len(data) != 2 or len(who) not in (0, 2)):
         raise UsageError("a swap takes two people: a video, a photo or a folder for each")
+    if arch and arch not in ARCHS.get(recipe, ()):
+        raise UsageError(
+            f"{recipe} has no arch {arch!r}; beside its default it has: {', '.join(ARCHS.get(recipe, ['none']))}"
+        )
     minutes = RECIPE_MINUTES[recipe] if minutes is None else minutes
-    settings = TrainSettings(Path(output), minutes, who=tuple(map(optional_path, who)), started=began)
+    settings = TrainSettings(Path(output), minutes, arch, who=tuple(map(optional_path, who)), started=began)
     with needing_extra("train"):
         from mien.training.start import start
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from mien.editor import Work
+from mien.editor import Memory, Work
 from mien.face import SURE, Face, Patch
 from mien.geometry import scale_of, square_crop, transform
 from mien.media.canvas import Canvas
@@ -37,8 +37,14 @@ def drawing(face: Face) -> tuple[Patch, np.ndarray]:
         cv2.LINE_AA,
     )
     points = (transform(matrix, face.landmarks) * 2**SUBPIXEL_BITS).astype(np.int32)
-    for lines, closed in ((OPEN_LINES, False), (CLOSED_LINES, True)) if face.confidence >= SURE else ():
-        cv2.polylines(ink, [points[first:last] for first, last in lines], closed, 255, 1, cv2.LINE_AA, SUBPIXEL_BITS)
+    if len(points) != 68:
+        for point in points.tolist():
+            cv2.circle(ink, point, 2**SUBPIXEL_BITS * 3 // 2, 255, -1, cv2.LINE_AA, SUBPIXEL_BITS)
+    elif face.confidence >= SURE:
+        for lines, closed in ((OPEN_LINES, False), (CLOSED_LINES, True)):
+            cv2.polylines(
+                ink, [points[first:last] for first, last in lines], closed, 255, 1, cv2.LINE_AA, SUBPIXEL_BITS
+            )
     ink[[0, -1]] = ink[:, [0, -1]] = 0
     colour = TRACK_COLOURS[face.track % len(TRACK_COLOURS)]
     return Patch(np.full((size, size, 3), colour, np.float32), ink / np.float32(255)), matrix
@@ -47,8 +53,8 @@ def drawing(face: Face) -> tuple[Patch, np.ndarray]:
 class Overlay:
     digest = "overlay"
 
-    def choose(self, canvas: Canvas, face: Face, chosen: set) -> list:
-        return []
+    def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]:
+        return [(canvas, face, []) for face in faces]
 
     def apply(self, work: Sequence[Work]) -> bool:
         for canvas, face, _ in work:

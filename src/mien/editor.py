@@ -23,9 +23,11 @@ from mien.media.photo import DECODING_ERRORS
 from mien.settings import EditSettings
 
 BATCH = 8
+LOOK_ALIKE_MARGIN = 0.2
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
 Work = tuple[Canvas, Face, list[Edit]]
+Memory = dict[tuple[Edit, int], dict[int, bool]]  # for each person of each edit, whether each track of a file is theirs
 
 
 class Painter(Protocol):
@@ -33,7 +35,7 @@ class Painter(Protocol):
 
     digest: str  # changes with anything that would change the result
 
-    def choose(self, canvas: Canvas, face: Face, chosen: set[tuple[Edit, int]]) -> list[Edit]: ...
+    def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]: ...
 
     def apply(self, work: Sequence[Work]) -> bool: ...
 
@@ -77,23 +79,25 @@ class Editor:
         facts = [(edit.model.digest, [person.tobytes() for person in self.people[edit]]) for edit in edits]
         self.digest = hashlib.sha256(ascii((facts, finder.masker.model.digest)).encode()).hexdigest()
 
-    def wants(self, edit: Edit, canvas: Canvas, face: Face) -> bool:
-        if not self.people[edit]:
-            return True
-        identity = self.finder.identified(canvas, face).identity
-        assert identity is not None
-        return any(self.finder.embedder.same_person(identity, person) for person in self.people[edit])
+    def tracks_of(self, person: np.ndarray, faces: list[Face], verdicts: dict[int, bool]) -> set[int]:
+        """A track that has matched stays matched, unless it is seen beside a far better match. That is a look-alike."""
+        likeness = {face.track: float(person @ face.identity) for face in faces if face.identity is not None}
+        for track, value in likeness.items():
+            if value > self.finder.embedder.threshold:
+                verdicts.setdefault(track, True)
+            if verdicts.get(track) and value < max(likeness.values()) - LOOK_ALIKE_MARGIN:
+                verdicts[track] = False
+        return {track for track in likeness if verdicts.get(track)}
 
-    def choose(self, canvas: Canvas, face: Face, chosen: set[tuple[Edit, int]]) -> list[Edit]:
-        """The edits for this face. `chosen` remembers tracks, so that an edit never lets go of one."""
-        if face.confidence < SURE:
-            return []
-        chosen.update(
-            (edit, face.track)
-            for edit in self.edits
-            if (edit, face.track) not in chosen and self.wants(edit, canvas, face)
-        )
-        return [edit for edit in self.edits if (edit, face.track) in chosen]
+    def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]:
+        faces = [face for face in faces if face.confidence >= SURE]
+        if any(self.people.values()):
+            faces = [self.finder.identified(canvas, face) for face in faces]
+        chosen = {edit: set() if people else {face.track for face in faces} for edit, people in self.people.items()}
+        for edit, people in self.people.items():
+            for number, person in enumerate(people):
+                chosen[edit] |= self.tracks_of(person, faces, memory.setdefault((edit, number), {}))
+        return [(canvas, face, [edit for edit in self.edits if face.track in chosen[edit]]) for face in faces]
 
     def apply(self, work: Sequence[Work]) -> bool:
         """Edit each face, and say whether any changed."""

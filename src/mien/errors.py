@@ -30,12 +30,12 @@ class NoFaceError(FileError):
 class BatchError(MienError):
     """Some inputs failed. The others were finished, and their outputs are in `written`."""
 
-    def __init__(self, failures: list[FileError], written: list[Path]) -> None:
+    def __init__(self, failures: list[FileError], written: list[Path], inputs: int | None = None) -> None:
         super().__init__(failures, written)
-        self.failures, self.written = failures, written
+        self.failures, self.written, self.inputs = failures, written, inputs or len(failures) + len(written)
 
     def __str__(self) -> str:
-        return f"{len(self.failures)} of {len(self.failures) + len(self.written)} files failed"
+        return f"{len(self.failures)} of {self.inputs} files failed"
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """`mien extract`: each person's sharp and distinct faces, as files."""
 
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,10 +8,10 @@ import numpy as np
 from PIL import Image
 
 from mien.analysis.finder import Finder
-from mien.errors import BatchError, FileError, UsageError, blame
+from mien.errors import BatchError, FileError, UsageError
 from mien.face import mean_face_framing
 from mien.faceset import Sample, by_person, gather_tracks
-from mien.files import draft_of
+from mien.files import whole_folder
 from mien.media.sheet import contact_sheet
 from mien.settings import Progress
 
@@ -59,24 +58,18 @@ def write_people(people: list[list[Sample]], folder: Path) -> None:
 def extract_faces(inputs: Sequence[Path], folder: Path, size: int, progress: Progress) -> list[Path]:
     if not 32 <= size <= 1024:
         raise UsageError("size must be from 32 to 1024")
-    with blame(folder, "cannot be written"):
-        if folder.exists() and any(folder.iterdir()):
-            raise FileError(folder, "is not empty; choose a new folder")
     finder, framing, tracks, failures = Finder(), mean_face_framing(size, MARGIN, outline=True), [], []
-    for source in inputs:
-        try:
-            tracks += gather_tracks(source, finder, framing, progress, MEMORY_BYTES // (4 * size**2))
-        except FileError as error:
-            failures.append(error)
-    people = [worth_keeping(person) for person in by_person(tracks, finder)] if tracks else []
-    if people:
-        with draft_of(folder.resolve()) as draft:
+    with whole_folder(folder) as draft:
+        for source in inputs:
             try:
-                write_people(people, draft)
-                draft.replace(folder.resolve())
-            finally:
-                shutil.rmtree(draft, ignore_errors=True)
+                tracks += gather_tracks(source, finder, framing, progress, MEMORY_BYTES // (4 * size**2))
+            except FileError as error:
+                failures.append(error)
+        if not tracks:
+            raise failures[0] if len(inputs) == 1 else BatchError(failures, [])
+        people = [worth_keeping(person) for person in by_person(tracks, finder)]
+        write_people(people, draft)
     written = [folder / f"person-{number}" for number in range(1, len(people) + 1)]
     if failures:
-        raise failures[0] if len(inputs) == 1 else BatchError(failures, written)
+        raise BatchError(failures, written, len(inputs))
     return written

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,9 +14,9 @@ from mien.analysis.finder import Finder
 from mien.analysis.identity import unit
 from mien.analysis.track import faces_in
 from mien.errors import FileError, NoFaceError
-from mien.face import SURE, Framing
+from mien.face import SURE, Face, Framing
 from mien.geometry import scale_of, transform
-from mien.media.canvas import Frame
+from mien.media.canvas import Canvas, Frame
 from mien.media.photo import read_photo
 from mien.media.sources import is_photo, media_in, media_kind
 from mien.settings import Progress
@@ -117,15 +117,27 @@ def identity_of(samples: list[Sample]) -> np.ndarray:
     return unit(np.sum([sample.identity for sample in samples], axis=0))
 
 
+def intended_face(
+    photo: Path, canvas: Canvas, faces: list[Face], finder: Finder, only: Sequence[np.ndarray] = ()
+) -> Face:
+    """The only face, the one that is most like any of `only`, or else one that is plainly the largest."""
+    if not faces:
+        raise NoFaceError(photo, "shows no face")
+    if len(faces) > 1 and len(only):
+        likeness = (np.array([finder.embedder(canvas, face.landmarks) for face in faces]) @ np.transpose(only)).max(
+            axis=1
+        )
+        if likeness.max() > finder.embedder.threshold:
+            return faces[int(likeness.argmax())]
+    areas = np.array([np.prod(face.box[2:] - face.box[:2]) for face in faces])
+    if np.sum(areas > areas.max() / 2) > 1:
+        raise FileError(photo, "shows several people, and which is meant is not clear")
+    return faces[int(areas.argmax())]
+
+
 def person_in(photo: Path, finder: Finder) -> np.ndarray:
     """The identity of the one person whom a photo plainly shows."""
     if not is_photo(media_kind(photo)):
         raise FileError(photo, "is a video, where a photo of one person is needed")
     canvas = next(read_photo(photo).frames()).canvas
-    faces = finder.faces(canvas)
-    if not faces:
-        raise NoFaceError(photo, "shows no face")
-    areas = [np.prod(face.box[2:] - face.box[:2]) for face in faces]
-    if len(faces) > 1 and areas[1] > areas[0] / 2:
-        raise FileError(photo, "shows several people; crop it to the one who is meant")
-    return finder.embedder(canvas, faces[0].landmarks)
+    return finder.embedder(canvas, intended_face(photo, canvas, finder.faces(canvas), finder).landmarks)

@@ -1,12 +1,13 @@
 """Writing files so that they appear whole or not at all."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mien.errors import blame
+from mien.errors import FileError, blame
 
 
 def publish(draft: Path, path: Path) -> None:
@@ -34,6 +35,26 @@ def whole_file(path: Path) -> Iterator[Path]:
     with draft_of(path) as draft:
         yield draft
         publish(draft, path)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """A hidden folder to fill, which becomes `path` only if the block finishes. `path` may exist, if it is empty."""
+    draft = path.resolve().with_name(f".mien-{uuid.uuid4().hex}.part")
+    with blame(path, "cannot be written"):
+        if path.exists() and any(path.iterdir()):
+            raise FileError(path, "is not empty; choose a new folder")
+        draft.mkdir(parents=True)
+        try:
+            yield draft
+            if path.exists():
+                # A shell may be standing in it, so it is filled and not replaced.
+                for entry in draft.iterdir():
+                    entry.rename(path / entry.name)
+            else:
+                draft.rename(path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_whole(path: Path, content: bytes) -> None:

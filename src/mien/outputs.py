@@ -2,7 +2,7 @@
 
 import itertools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,8 +52,10 @@ def check_suffix(output: Path, kind: str) -> None:
         raise UsageError(f"{output}: a {'photo' if is_photo(kind) else 'video'} can be written as {' '.join(allowed)}")
 
 
-def check_free(output: Path, overwrite: bool) -> None:
+def check_free(output: Path, overwrite: bool, inputs: Container[tuple[int, int]] = ()) -> None:
     with blame(output, "cannot be written"):
+        if output.exists() and file_identity(output) in inputs:
+            raise FileError(output, "is an input, and mien never writes over one")
         if output.is_dir() or (output.exists() and not output.is_file()):
             raise FileError(output, "is not an ordinary file")
         if output.exists() and not overwrite:
@@ -111,10 +113,7 @@ def plan_jobs(inputs: Sequence[Path], output: Path | None, overwrite: bool) -> l
         else:
             check_suffix(path := output, kind)
         try:
-            with blame(path, "cannot be written"):
-                if path.exists() and file_identity(path) in read:
-                    raise FileError(path, "is an input, and mien never writes over one")
-            check_free(path, overwrite)
+            check_free(path, overwrite, read)
             plan.append(Job(source, kind, path))
         except FileError as error:
             plan.append(error)

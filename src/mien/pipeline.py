@@ -14,8 +14,7 @@ from pathlib import Path
 from mien.analysis.face_file import FaceFile
 from mien.analysis.finder import Finder
 from mien.analysis.track import AnyFrame, faces_in
-from mien.editor import Painter
-from mien.edits import Edit
+from mien.editor import Memory, Painter, Work
 from mien.errors import FileError, NoFaceError, blame
 from mien.face import Face
 from mien.files import draft_of
@@ -28,7 +27,7 @@ from mien.threads import core_count, in_order
 
 log = logging.getLogger(__name__)
 
-FRAMES_PER_BATCH = 3
+FRAMES_PER_BATCH = 2
 SMALL_PHOTO_BYTES = 12 * 2**20
 
 
@@ -65,16 +64,12 @@ class Pipeline:
         self, frames: Iterable[AnyFrame], source: Path | None, tally: Tally, threads: int = 1
     ) -> Generator[AnyFrame, None, None]:
         """Faces are followed on this thread and edited on others."""
-        chosen: set[tuple[Edit, int]] = set()
+        memory: Memory = {}
         followed = self.with_faces(frames, source)
 
-        def batches() -> Iterator[tuple[list[AnyFrame], list]]:
+        def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
             while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
-                work = [
-                    (frame.canvas, face, self.painter.choose(frame.canvas, face, chosen))
-                    for frame, faces in batch
-                    for face in faces
-                ]
+                work = [each for frame, faces in batch for each in self.painter.choose(frame.canvas, faces, memory)]
                 tally.seen |= bool(work)
                 yield [frame for frame, _ in batch], work
 
@@ -93,7 +88,7 @@ class Pipeline:
     def save_photo(self, photo: Photo, output: Path, source: Path | None) -> None:
         content = io.BytesIO(photo_bytes(photo, output, self.settings.quality))
         with draft_of(output) as draft:
-            origin = (source, photo.format) if source else None
+            origin = [(source, photo.format)] if source else []
             self.notary.publish(content, PHOTO_SUFFIXES[output.suffix.lower()], draft, output, origin)
 
     def edit_photo(self, source: Path, output: Path) -> None:
@@ -147,7 +142,7 @@ class Pipeline:
                     writer.finish()
                 with journal.draft.open("rb") as unsigned:
                     muxer = VIDEO_SUFFIXES[output.suffix.lower()].muxer
-                    self.notary.publish(unsigned, muxer, journal.signed, output, (source, kind))
+                    self.notary.publish(unsigned, muxer, journal.signed, output, [(source, kind)])
 
     def attempt(self, job: Job, progress: Progress = no_progress) -> Path | FileError:
         try:

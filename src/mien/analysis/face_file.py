@@ -32,7 +32,9 @@ class FoundFaces:
                 "landmarks": face.landmarks.astype(float).round(2).tolist(),
                 "track": face.track,
                 "confidence": round(face.confidence, 3),
-                "pose": {name: round(angle, 1) for name, angle in pose_of(face.landmarks).items()},
+                "pose": {name: round(angle, 1) for name, angle in pose_of(face.landmarks).items()}
+                if len(face.landmarks) == 68
+                else None,
             }
             for face in self.faces
         ]
@@ -47,8 +49,10 @@ class FoundFaces:
 
 def parse_face(fields: dict[str, Any], position: int) -> Face:
     landmarks = np.array(fields["landmarks"], float)
-    if landmarks.shape != (68, 2) or not np.abs(landmarks).max() < FURTHEST or eye_distance(landmarks) < 0.1:
-        raise ValueError("a face needs 68 pairs of numbers as landmarks, with its eyes apart")
+    if landmarks.shape != (68, 2):
+        raise ValueError(f"an edit needs 68 pairs of numbers as landmarks, and this face has {len(landmarks)}")
+    if not np.abs(landmarks).max() < FURTHEST or eye_distance(landmarks) < 0.1:
+        raise ValueError("its landmarks are not those of a face")
     track, confidence = int(fields.get("track", position)), float(fields.get("confidence", 1))
     return Face(box_around(landmarks), float(fields.get("score", 1)), landmarks, track, confidence)
 
@@ -63,7 +67,7 @@ class FaceFile:
             if line.strip():
                 with blame(
                     path,
-                    f"line {number} is not a line of `mien detect --json`",
+                    f"line {number} cannot be used",
                     ValueError,
                     TypeError,
                     KeyError,

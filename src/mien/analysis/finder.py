@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from mien.analysis.box_points import BOX_ARCH, BoxLandmarker
 from mien.analysis.detect import Detector
 from mien.analysis.hog import Hog
 from mien.analysis.identity import Embedder
@@ -10,8 +11,9 @@ from mien.analysis.landmarks import Landmarker, Square
 from mien.analysis.mask import Masker
 from mien.analysis.mtcnn import Cascade
 from mien.errors import blame
-from mien.face import Face
+from mien.face import Face, box_around
 from mien.media.canvas import Canvas
+from mien.model_files.session import Model
 from mien.model_files.store import load_model
 from mien.settings import ModelName
 
@@ -39,8 +41,18 @@ class Finder:
             return ARCHITECTURES[model.card.arch](model)
 
     @cached_property
+    def landmark_model(self) -> Model:
+        return load_model(self.landmarker_name, "landmarks")
+
+    @cached_property
     def landmarker(self) -> Landmarker:
-        return Landmarker(load_model(self.landmarker_name, "landmarks"))
+        """Following and framing faces takes 68 points and a confidence, which a box landmarker does not give."""
+        with blame(self.landmark_model.origin, "has a card without a landmarker's settings", KeyError):
+            return Landmarker(load_model("landmarks") if self.box_landmarker else self.landmark_model)
+
+    @cached_property
+    def box_landmarker(self) -> BoxLandmarker | None:
+        return BoxLandmarker(self.landmark_model) if self.landmark_model.card.arch == BOX_ARCH else None
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -58,6 +70,13 @@ class Finder:
             Face(detection.box, detection.score, fit.points, track, fit.confidence)
             for track, (detection, fit) in enumerate(zip(detections, fits, strict=True))
         ]
+
+    def reported(self, canvas: Canvas, faces: list[Face]) -> list[Face]:
+        """With the points of the landmarker that was asked for."""
+        place = self.box_landmarker
+        return (
+            [replace(face, landmarks=place(canvas, box_around(face.landmarks))) for face in faces] if place else faces
+        )
 
     def identified(self, canvas: Canvas, face: Face) -> Face:
         return face if face.identity is not None else replace(face, identity=self.embedder(canvas, face.landmarks))

@@ -28,6 +28,7 @@ REACH = 2  # frames on each side that smoothing sees
 JITTER = 0.012  # of the face's side: wobbles well under this are noise, and those well over it are movement
 REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
 SUDDEN_FACE, SUDDEN_SCENE = 9, 20  # mean change of a thumbnail, in levels
+PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
 MOST_UNCONFIRMED = 4  # detector passes
 
 AnyFrame = TypeVar("AnyFrame", bound=Frame)
@@ -138,19 +139,26 @@ class Tracker(Generic[AnyFrame]):
         for track in slot.points:
             track.unconfirmed += 1
         for detection in self.finder.detector(canvas, longest_side):
-            if owner := slot.owner(detection.box):
-                owner.score, owner.unconfirmed = detection.score, 0
-            else:
+            owner = slot.owner(detection.box)
+            if owner is None or not self.confirm(owner, detection):
                 newcomers.append(detection)
-        for track, points in list(slot.points.items()):
+        for track in list(slot.points):
             if track.unconfirmed > MOST_UNCONFIRMED and slot.confidence[track] < 0.95:
                 del slot.points[track]
-            elif not track.unconfirmed:
-                track.embeddings = track.embeddings + self.finder.embedder(canvas, points)
         fits = self.finder.landmarker.settled(canvas, [Square.within(each) for each in newcomers])
         for detection, fit in zip(newcomers, fits, strict=True):
             if fit.confidence >= SURE and not slot.owner(box_around(fit.points)):
                 self.admit(detection, fit)
+
+    def confirm(self, track: Track, detection: Detection) -> bool:
+        """Add what was seen to the track, or end it if a dissolve has slowly turned it into someone else."""
+        slot, embedder = self.window[-1], self.finder.embedder
+        embedding = embedder(slot.frame.canvas, slot.points[track])
+        if detection.score > PLAIN_VIEW and embedding @ unit(track.embeddings) < embedder.threshold * STRANGER:
+            del slot.points[track]
+            return False
+        track.score, track.unconfirmed, track.embeddings = detection.score, 0, track.embeddings + embedding
+        return True
 
     def admit(self, detection: Detection, fit: Fit) -> None:
         *earlier, slot = self.window
@@ -219,7 +227,6 @@ def faces_in(frames: Iterable[AnyFrame], finder: Finder) -> Iterator[tuple[AnyFr
     """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford."""
     frames = iter(frames)
     opening = list(itertools.islice(frames, 2))
-    if len(opening) == 1:
-        yield opening[0], finder.faces(opening[0].canvas)
-    else:
-        yield from Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames))
+    followed = Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames))
+    for frame, faces in [(opening[0], finder.faces(opening[0].canvas))] if len(opening) == 1 else followed:
+        yield frame, finder.reported(frame.canvas, faces)

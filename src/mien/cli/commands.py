@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 import mien
 from mien.cli.reporting import plain, print_fields, reporting
-from mien.settings import COLOR_NAMES, RECIPE_MINUTES, EditSettings
+from mien.settings import ARCHS, COLOR_NAMES, EASES, RECIPE_MINUTES, EditSettings, MorphSettings
 
 app = typer.Typer(
     help="Edit faces in photos and video. Every edit is marked as one.",
@@ -26,6 +26,10 @@ Inputs = Annotated[list[Path], Argument(help="Photos, videos or folders.", reada
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
 Minutes = Annotated[float, Option(help="Time for the whole command.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
+Quality = Annotated[int | None, Option(help="Encoder quality, 1 to 100.")]
+Faces = Annotated[Path | None, Option(metavar="FILE", help="Use these lines of `mien detect --json`.")]
+Certificate = Annotated[Path | None, Option(envvar="MIEN_CERTIFICATE", help="Sign with this PEM chain.")]
+Key = Annotated[Path | None, Option(envvar="MIEN_KEY", help="The certificate's PEM key.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -57,13 +61,13 @@ def edit(
     all_faces: Annotated[bool, Option("--all", help="Change every face.")] = False,
     strength: Annotated[float, Option(help="How much of the edit shows, up to 1.")] = 1.0,
     color: Annotated[str, Option(help=f"Colour matching: {', '.join(COLOR_NAMES)}.")] = EditSettings.color,
-    faces: Annotated[Path | None, Option(metavar="FILE", help="Use these lines of `mien detect --json`.")] = None,
+    faces: Faces = None,
     start: Annotated[float | None, Option(help="Keep the video from this second.")] = None,
     end: Annotated[float | None, Option(help="Keep the video up to this second.")] = None,
-    quality: Annotated[int | None, Option(help="Encoder quality, 1 to 100.")] = None,
+    quality: Quality = None,
     overwrite: Overwrite = False,
-    certificate: Annotated[Path | None, Option(envvar="MIEN_CERTIFICATE", help="Sign with this PEM chain.")] = None,
-    key: Annotated[Path | None, Option(envvar="MIEN_KEY", help="The certificate's PEM key.")] = None,
+    certificate: Certificate = None,
+    key: Key = None,
 ) -> None:
     """Edit faces with one or more models."""
     with reporting() as progress:
@@ -117,6 +121,50 @@ def detect(
 
 
 @app.command()
+def morph(
+    photos: Annotated[list[Path], Argument(help="Photos, or folders of them, in order.", readable=False)],
+    output: Annotated[Path, Option("--output", "-o", help="A video, a .gif or .webp, or a folder for frames.")],
+    average: Annotated[bool, Option("--average", help="Write the mean face, as one photo.")] = False,
+    frames: Annotated[int, Option(help="From one photo to the next, both included.")] = MorphSettings.frames,
+    fps: Annotated[float, Option(help="Frames a second.")] = MorphSettings.fps,
+    hold: Annotated[float, Option(help="Seconds to rest on each photo.")] = MorphSettings.hold,
+    ease: Annotated[str, Option(help=f"{' or '.join(EASES)}.")] = MorphSettings.ease,
+    loop: Annotated[bool, Option("--loop", help="Return to the first photo.")] = False,
+    size: Annotated[int | None, Option(help="Side in pixels: by default 1024, or 512 for an animation.")] = None,
+    only: Annotated[list[Path] | None, Option(metavar="PHOTO", help="In group photos, take this person.")] = None,
+    faces: Faces = None,
+    quality: Quality = None,
+    overwrite: Overwrite = False,
+    certificate: Certificate = None,
+    key: Key = None,
+) -> None:
+    """Morph from face to face, or average faces."""
+    with reporting() as progress:
+        print_paths(
+            lambda: [
+                mien.morph(
+                    photos,
+                    output,
+                    average=average,
+                    frames=frames,
+                    fps=fps,
+                    hold=hold,
+                    ease=ease,
+                    loop=loop,
+                    size=size,
+                    only=only or (),
+                    faces=faces,
+                    quality=quality,
+                    overwrite=overwrite,
+                    certificate=certificate,
+                    key=key,
+                    progress=progress,
+                )
+            ]
+        )
+
+
+@app.command()
 def extract(
     inputs: Inputs, output: Folder, size: Annotated[int, Option(help="Side of each crop, in pixels.")] = 256
 ) -> None:
@@ -143,14 +191,21 @@ def swap(
 
 def add_recipe(recipe: str, summary: str) -> None:
     @train.command(recipe, help=summary)
-    def command(data: list[Path], output: Folder, minutes: Minutes = RECIPE_MINUTES[recipe]) -> None:
+    def command(
+        data: list[Path],
+        output: Folder,
+        minutes: Minutes = RECIPE_MINUTES[recipe],
+        arch: Annotated[
+            str, Option(help=f"A reference network: {', '.join(ARCHS.get(recipe, ()))}.", hidden=recipe not in ARCHS)
+        ] = "",
+    ) -> None:
         with reporting() as progress:
-            print_paths(lambda: mien.train(recipe, *data, output=output, minutes=minutes, progress=progress))
+            print_paths(lambda: mien.train(recipe, *data, output=output, minutes=minutes, arch=arch, progress=progress))
 
 
 add_recipe("detector", "Learn to find faces, from WIDER FACE.")
 add_recipe("mtcnn", "Learn the reference MTCNN detector, from WIDER FACE.")
-add_recipe("landmarks", "Learn the 68 points, from photos with .pts files.")
+add_recipe("landmarks", "Learn landmarks, from photos with .pts, .asf or dlib XML points.")
 add_recipe("identity", "Learn to tell people apart, from photos labelled by person.")
 add_recipe("mask", "Learn what covers a face, from photos with label maps.")
 

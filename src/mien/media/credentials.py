@@ -5,7 +5,6 @@ import json
 import logging
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -31,11 +30,7 @@ SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
-class Alteration:
-    model: str
-    task: str
-    sha256: str
+Source = tuple[Path, str]  # an input, and its kind
 
 
 def sidecar_of(path: Path) -> Path:
@@ -59,11 +54,11 @@ def read_store(path: Path, kind: str, *, detailed: bool = False) -> dict[str, An
             return dict(json.loads(reader.detailed_json() if detailed else reader.json()))
 
 
-def private_assertions(store: dict[str, Any] | None) -> list[str]:
+def private_assertions(store: dict[str, Any]) -> list[str]:
     """The addresses, in a detailed store, of thumbnails and of notes that give a position."""
     return [
         f"self#jumbf=/c2pa/{label}/c2pa.assertions/{name}"
-        for label, manifest in (store["manifests"] if store else {}).items()
+        for label, manifest in store["manifests"].items()
         for name, content in manifest["assertion_store"].items()
         if not name.startswith(UNREDACTABLE)
         and ("thumbnail" in name or "depthmap" in name or ":GPS" in json.dumps(content))
@@ -97,10 +92,34 @@ def describe_credentials(path: Path, kind: str) -> dict[str, Any] | None:
     }
 
 
+def signed_sources(sources: Sequence[Source]) -> dict[Source, dict[str, Any]]:
+    stores = {}
+    for source in sources:
+        try:
+            if store := read_store(*source, detailed=True):
+                stores[source] = store
+        except FileError as error:
+            log.warning("%s", error)
+    return stores
+
+
+def add_ingredient(builder: c2pa.Builder, number: int, source: Source, store: dict[str, Any]) -> None:
+    # Not titled with the file's name, which can tell who is in it.
+    ingredient: dict[str, Any] = {"title": "source", "relationship": "inputTo" if number else "parentOf"}
+    if manifest := beside(*source):
+        builder.add_resource(f"{number}.c2pa", io.BytesIO(manifest))
+        ingredient["manifest_data"] = {"format": "application/c2pa", "identifier": f"{number}.c2pa"}
+        ingredient |= {name: store[name] for name in ("active_manifest", "validation_results")}
+        builder.add_ingredient(ingredient, OPAQUE, io.BytesIO())
+    else:
+        with source[0].open("rb") as file:
+            builder.add_ingredient(ingredient, MEDIA_TYPES[source[1]], file)
+
+
 class Notary:
     """Signs outputs and gives them their names, so that no edit is ever seen without its manifest."""
 
-    def __init__(self, alterations: Sequence[Alteration], certificate: Path | None, key: Path | None) -> None:
+    def __init__(self, alterations: Sequence[str], certificate: Path | None, key: Path | None) -> None:
         self.signer, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
         self.lock = threading.Lock()  # the library does not promise that threads may share a signer
         self.software = {"name": "mien", "version": version("mien")}
@@ -109,14 +128,14 @@ class Notary:
                 "action": "c2pa.edited",
                 "digitalSourceType": ALTERED_BY_MODEL,
                 "softwareAgent": self.software,
-                "description": f"Altered by the trained {each.task} model {each.model} (SHA-256 {each.sha256})",
+                "description": each,
             }
             for each in alterations
         ]
         if certificate:
             # C2PA's rules for certificates are applied on signing, which could otherwise be hours away.
             with blame(certificate, "cannot be used for signing", c2pa.C2paError):
-                self.sign(io.BytesIO(b"trial"), "", io.BytesIO(), None)
+                self.sign(io.BytesIO(b"trial"), "", io.BytesIO(), [])
 
     def manifest(self, redactions: list[str]) -> dict[str, Any]:
         actions = [
@@ -126,36 +145,23 @@ class Notary:
         assertion = {"label": "c2pa.actions", "data": {"actions": [*self.actions, *actions]}}
         return {"claim_generator_info": [self.software], "assertions": [assertion], "redactions": redactions or None}
 
-    @staticmethod
-    def add_source(builder: c2pa.Builder, source: tuple[Path, str] | None, store: dict[str, Any] | None) -> None:
-        # Not the file's name, which can tell who is in it.
-        ingredient: dict[str, Any] = {"title": "source", "relationship": "parentOf"}
-        if source and store and (manifest := beside(*source)):
-            builder.add_resource("source.c2pa", io.BytesIO(manifest))
-            ingredient["manifest_data"] = {"format": "application/c2pa", "identifier": "source.c2pa"}
-            ingredient |= {name: store[name] for name in ("active_manifest", "validation_results")}
-        elif source and store:
-            with source[0].open("rb") as file:
-                return builder.add_ingredient(ingredient, MEDIA_TYPES[source[1]], file)
-        return builder.add_ingredient(ingredient, OPAQUE, io.BytesIO())
-
-    def sign(self, unsigned: BinaryIO, kind: str, signed: BinaryIO, source: tuple[Path, str] | None) -> bytes:
-        try:
-            store = read_store(*source, detailed=True) if source else None
-        except FileError as error:
-            log.warning("%s", error)
-            store = None
-        with self.lock, c2pa.Builder(self.manifest(private_assertions(store)), self.context) as builder:
+    def sign(self, unsigned: BinaryIO, kind: str, signed: BinaryIO, sources: Sequence[Source]) -> bytes:
+        stores = signed_sources(sources)
+        redactions = list(dict.fromkeys(address for store in stores.values() for address in private_assertions(store)))
+        with self.lock, c2pa.Builder(self.manifest(redactions), self.context) as builder:
             builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
-            self.add_source(builder, source, store)
+            for number, (source, store) in enumerate(stores.items()):
+                add_ingredient(builder, number, source, store)
+            if not stores:
+                builder.add_ingredient({"title": "source", "relationship": "parentOf"}, OPAQUE, io.BytesIO())
             if kind not in MEDIA_TYPES:
                 builder.set_no_embed()
             return bytes(builder.sign(self.signer, MEDIA_TYPES.get(kind, OPAQUE), unsigned, signed))
 
-    def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, source: tuple[Path, str] | None) -> None:
-        """Copy `unsigned` to `draft` with its manifest, then name it `path`. `source` is the input and its kind."""
+    def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, sources: Sequence[Source]) -> None:
+        """Copy `unsigned` to `draft` with its manifest, then name it `path`."""
         with blame(path, "cannot be written and signed", c2pa.C2paError), draft.open("w+b") as signed:
-            manifest = self.sign(unsigned, kind, signed, source)
+            manifest = self.sign(unsigned, kind, signed, sources)
         if kind not in MEDIA_TYPES:
             write_whole(sidecar_of(path), manifest)
         publish(draft, path)

@@ -12,10 +12,12 @@ from av.container import OutputContainer
 
 from mien.errors import FileError
 from mien.media.video import Layout, Video
+from mien.threads import core_count
 
 log = logging.getLogger(__name__)
 
 DEFAULT_QUALITY = 80
+MOST_THREADS = 6  # each holds frames of its own, and more would only wait for faces
 TOP_FIELD_FIRST = (2, 4)  # of FFmpeg's field orders
 CHANGING_HDR = ("DYNAMIC_HDR_PLUS", "DOVI_RPU_BUFFER", "DYNAMIC_HDR_VIVID")
 
@@ -80,18 +82,10 @@ def static_hdr(side_data: dict[str, bytes]) -> list[str]:
     return options
 
 
-def encoder_options(encoder: str, video: Video, quality: int | None) -> dict[str, str]:
+def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
     loss = 100 - (quality or DEFAULT_QUALITY)
-    crf = 10 + loss * 0.4
-    if encoder == "libx264":
-        fields = "tff=1" if video.stream.codec_context.field_order in TOP_FIELD_FIRST else "bff=1"
-        return {"preset": "veryfast", "crf": f"{crf:g}"} | (
-            {"x264-params": fields} if video.first.interlaced_frame else {}
-        )
-    if encoder == "libx265":
-        # Closed groups let an interrupted run start again at any keyframe.
-        own = ":".join(["log-level=none", "open-gop=0", *static_hdr(video.side_data)])
-        return {"preset": "veryfast", "crf": f"{crf:g}", "x265-params": own}
+    if encoder in ("libx264", "libx265"):
+        return {"preset": "veryfast", "crf": f"{10 + loss * 0.4:g}"}
     if encoder == "libvpx-vp9":
         return {"crf": f"{12 + loss * 0.5:.0f}", "deadline": "good", "cpu-used": "5", "row-mt": "1", "g": "240"}
     if encoder == "libsvtav1":
@@ -100,11 +94,22 @@ def encoder_options(encoder: str, video: Video, quality: int | None) -> dict[str
     return {}
 
 
+def source_options(encoder: str, video: Video) -> dict[str, str]:
+    if encoder == "libx264":
+        fields = ":tff=1" if video.stream.codec_context.field_order in TOP_FIELD_FIRST else ":bff=1"
+        # A look-ahead thread's queue costs memory, and changes nothing in the result.
+        return {"x264-params": "sync-lookahead=0" + fields * video.first.interlaced_frame}
+    if encoder == "libx265":
+        # Closed groups let an interrupted run start again at any keyframe.
+        return {"x265-params": ":".join(["log-level=none", "open-gop=0", *static_hdr(video.side_data)])}
+    return {}
+
+
 def add_picture_stream(
     output: OutputContainer, wrapper: Wrapper, video: Video, path: Path, quality: int | None
 ) -> av.VideoStream:
     encoder, layout = choose(wrapper, video, path)
-    first, options = video.first, encoder_options(encoder, video, quality)
+    first, options = video.first, quality_options(encoder, quality) | source_options(encoder, video)
     stream = output.add_stream(encoder, video.rate, options, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
     codec = stream.codec_context
@@ -116,7 +121,7 @@ def add_picture_stream(
         setattr(codec, tag, getattr(first, tag))
     if video.stream.sample_aspect_ratio:
         codec.sample_aspect_ratio = video.pixel_aspect
-    codec.thread_type, codec.thread_count = "FRAME", 0 if encoder.startswith("libx") else os.cpu_count() or 1
+    codec.thread_type, codec.thread_count = "FRAME", min(core_count() + 1, MOST_THREADS)
     if encoder == "libx265" and wrapper.muxer != "matroska":
         codec.codec_tag = "hvc1"  # Apple's players take no other
     if first.interlaced_frame and encoder == "libx264":

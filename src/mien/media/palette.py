@@ -25,6 +25,10 @@ def unedited(page: Page) -> np.ndarray:
 
 def indexed(colours: np.ndarray, exact: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Indices and their (N, 4) palette. Colours under `exact` get their places first; the others share the rest."""
+    channels = colours.view(np.uint8).reshape(*colours.shape, 4)
+    if not exact.any() and channels[..., 3].min() == 255:
+        reduced = Image.fromarray(channels[..., :3]).quantize()
+        return np.array(reduced), np.array(reduced.getpalette("RGBA"), np.uint8).reshape(-1, 4)
     values, counts = np.unique(colours[exact], return_counts=True)
     palette = values[np.argsort(-counts)[:256]].view(np.uint8).reshape(-1, 4)
     if len(palette) < 256 and not exact.all():
@@ -60,8 +64,9 @@ def write_gif(file: BinaryIO, pages: Sequence[Page], loop: int | None, comment: 
         colours.view(np.uint8)[:, 3::4][colours != 0] = 255
         # Frames are drawn over each other, each with its own palette, so a picture can hold far more than 256 colours.
         changes, exact = np.where(colours == shown, np.uint32(0), colours), unedited(page)
-        if (not see_through and len(np.unique(colours[exact])) > 256) or len(np.unique(changes[exact])) < 256:
-            colours = colours if see_through else changes
+        fits_whole, fits_as_changes = len(np.unique(colours[exact])) <= 256, len(np.unique(changes[exact])) < 256
+        if exact.any() and not see_through and (fits_as_changes or not fits_whole):
+            colours = changes
         indices, palette = indexed(colours, exact | (colours == 0))
         drawn = palette.view(np.uint32)[indices, 0]
         shown = np.where(drawn == 0, shown, drawn)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from functools import cached_property
 
 import numpy as np
 
@@ -19,10 +18,11 @@ class Model:
     """A network with its card. Several threads may run it at once."""
 
     def __init__(self, origin: str, content: bytes) -> None:
-        self.origin, self.content = origin, content
+        self.origin, self.digest = origin, hashlib.sha256(content).hexdigest()
         options = onnxruntime.SessionOptions()
         # Small networks gain nothing from a pool, and one that spins starves the encoder.
         options.intra_op_num_threads = 1
+        options.enable_cpu_mem_arena = False  # it would keep the memory of the largest picture for good
         options.log_severity_level = 4
         providers = [name for name in ACCELERATORS if name in onnxruntime.get_available_providers()]
         # ONNX Runtime's errors share no base class but Exception.
@@ -35,9 +35,9 @@ class Model:
                 raise ValueError("it has no card")
             self.card = parse_card(metadata[CARD_KEY])
 
-    @cached_property
-    def digest(self) -> str:
-        return hashlib.sha256(self.content).hexdigest()
+    @property
+    def citation(self) -> str:
+        return f"the trained {self.card.task} model {self.card.name} (SHA-256 {self.digest})"
 
     def __call__(self, pixels: np.ndarray, **others: np.ndarray) -> list[np.ndarray]:
         """Run on (N, H, W, 3) uint8 RGB."""

@@ -21,7 +21,7 @@ from mien.settings import ModelName, Progress
 from mien.training.data.parsing import bare_face, labelled_photos, read_labels
 from mien.training.data.people import read_pairs
 from mien.training.data.photos import main_landmarks, read_rgb
-from mien.training.data.pts import read_portraits
+from mien.training.data.portraits import read_portraits
 from mien.training.data.wider import read_wider
 
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
@@ -91,23 +91,26 @@ def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
 def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores:
     finder, errors, face_traits, misses, seconds = Finder(landmarker_name=name), [], [], 0, []
     for portrait in counted(read_portraits(folder), progress):
-        image, box = read_rgb(portrait.path), box_around(portrait.landmarks)
-        faces = [face for face in finder.faces(Canvas.of(image)) if overlaps(face.box, box)[0, 0] >= LEAST_OVERLAP]
+        if len(true := portrait.landmarks) != 68:
+            raise FileError(folder, f"has {len(true)} points to a face, and scoring needs 68")
+        image, box = read_rgb(portrait.path), box_around(true)
+        canvas = Canvas.of(image)
+        face = max(finder.faces(canvas), key=lambda each: overlaps(each.box, box)[0, 0], default=None)
         face_traits.append(traits(image, box))
-        if not faces:
+        if face is None or overlaps(face.box, box)[0, 0] < LEAST_OVERLAP:
             errors.append(MISS_ERROR)
             misses += 1
             continue
-        points = max(faces, key=lambda face: overlaps(face.box, box)[0, 0]).landmarks
-        errors.append(
-            np.linalg.norm(points - portrait.landmarks, axis=1).mean() / eye_distance(portrait.landmarks) * 100
-        )
         began = time.process_time()
-        finder.landmarker(Canvas.of(image), [Square.around(points)])
+        points = finder.reported(canvas, [face])[0].landmarks
+        if not finder.box_landmarker:
+            finder.landmarker(canvas, [Square.around(points)])  # the one pass that following a face takes
         seconds.append(time.process_time() - began)
-    return {"misses": misses, "ms per pass": float(np.median(seconds or [0])) * 1000} | broken_down(
-        "error %", errors, face_traits
-    )
+        if len(points) != 68:
+            raise FileError(name, f"gives {len(points)} points, and scoring needs 68")
+        errors.append(np.linalg.norm(points - true, axis=1).mean() / eye_distance(true) * 100)
+    timing = {"misses": misses, "ms per pass": float(np.median(seconds or [0])) * 1000}
+    return timing | broken_down("error %", errors, face_traits)
 
 
 def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:

@@ -67,7 +67,7 @@ class Run:
         first = state.progress if state.progress < 1 else 0.0
         began = logged = time.monotonic()
         span = max(self.settings.started + budget - CLOSING_SECONDS - began, 1e-3) * (1 - first)
-        interval = min(max(budget / LOGS_PER_RUN, 2.0), LONGEST_UNSAVED_SECONDS)
+        earlier_steps, logged_progress = state.step, first
         rng = np.random.default_rng([self.settings.seed, state.step])
         losses: dict[str, list[float]] = defaultdict(list)
         state.progress, earlier_seconds, finished = first, state.seconds, False
@@ -77,13 +77,15 @@ class Run:
             now = time.monotonic()
             state.step += 1
             state.seconds = earlier_seconds + now - began
-            state.progress = min(first + (1 - first) * (now - began) / span, 1.0)
+            advance = max((1 - first) * (now - began) / span, (state.step - earlier_steps) / self.recipe.total_steps)
+            state.progress = min(first + advance, 1.0)
             progress("Training", state.progress, 1.0)
             finished = state.progress == 1 or stop.is_set()
-            if finished or now - logged > interval:
+            due = state.progress - logged_progress > 1 / LOGS_PER_RUN or now - logged > LONGEST_UNSAVED_SECONDS
+            if finished or due:
                 yield {name: float(np.mean(values)) for name, values in losses.items()}
                 losses.clear()
-                logged = now
+                logged, logged_progress = now, state.progress
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
@@ -123,5 +125,6 @@ class Run:
         for name, export in self.recipe.exports().items():
             cards[name] = replace(export.card, scores=scores, training=training)
             write_whole(self.folder / name, model_bytes(replace(export, card=cards[name])))
-        write_report(self.folder, self.state, cards, self.recipe.preview_caption)
+        with self.evaluating():
+            write_report(self.folder, self.state, cards, self.recipe.preview_caption, self.recipe.figures())
         return [self.folder / name for name in cards]

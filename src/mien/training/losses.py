@@ -9,8 +9,8 @@ FLAT = 0.03**2  # variance below which structure is noise
 def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
     """One less the contrast and structure terms of SSIM, over windows of 4 and 8 px.
 
-    Pictures are grey, from 0 to 1, as (N, pixel of a 2x2 block, H, W); `weight` is (N, 1, H, W). Windows do not overlap,
-    which costs a fraction as much, and faces move across them from frame to frame.
+    Pictures are grey, from 0 to 1, as (N, pixel of a 2x2 block, H, W); `weight` is (N, 1, H, W). Windows do not
+    overlap, which costs a fraction as much, and faces move across them from frame to frame.
     """
     maps = [each.mean(1, keepdim=True) for each in (drawn, true, drawn * drawn + true * true, (drawn - true).square())]
     total = drawn.new_zeros(())

@@ -25,7 +25,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 class Muon(torch.optim.Optimizer):
     def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
-        super().__init__(parameters, {"lr": 0.0, "weight_decay": weight_decay})
+        super().__init__([{"params": parameters}], {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -46,11 +46,12 @@ class Muon(torch.optim.Optimizer):
 class Optimiser:
     """Updates one network at a rate that warms up, holds, and falls to nothing as the time runs out."""
 
-    def __init__(self, net: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
+    def __init__(self, net: nn.Module, rate: float, weight_decay: float = 0.0, *, adam_only: bool = False) -> None:
         hidden: list[Tensor] = []
         rest: list[Tensor] = []
         for name, weight in net.named_parameters():
-            (hidden if weight.ndim == 4 and weight.shape[1] > 4 and "head" not in name else rest).append(weight)
+            is_hidden = weight.ndim == 4 and weight.shape[1] > 4 and "head" not in name
+            (hidden if is_hidden and not adam_only else rest).append(weight)
         self.net, self.rate, self.steps = net, rate, 0
         self.parts = [Muon(hidden, weight_decay), torch.optim.Adam(rest, betas=(0.9, 0.99), fused=True)]
 

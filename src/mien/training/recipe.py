@@ -1,5 +1,6 @@
 """What the training loop asks of a recipe."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 
@@ -27,6 +28,7 @@ class Recipe(ABC):
     optimiser: Optimiser
     batch_size: int
     preview_caption: str
+    total_steps: float = math.inf  # where a method has a schedule, the run ends with it, or with the time
 
     @abstractmethod
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
@@ -39,6 +41,10 @@ class Recipe(ABC):
     @abstractmethod
     def preview(self) -> np.ndarray:
         """An RGB picture of what the network does now."""
+
+    def figures(self) -> dict[str, np.ndarray]:
+        """More RGB pictures for the report, by heading. It is called after `validate`."""
+        return {}
 
     @abstractmethod
     def exports(self) -> dict[str, Export]:

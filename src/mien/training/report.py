@@ -5,6 +5,8 @@ import io
 from importlib.resources import files
 from pathlib import Path
 
+import cv2
+import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
@@ -26,7 +28,9 @@ def curves_png(history: list[dict[str, float]]) -> bytes:
     return picture.getvalue()
 
 
-def write_report(folder: Path, state: RunState, cards: dict[str, Card], caption: str) -> None:
+def write_report(
+    folder: Path, state: RunState, cards: dict[str, Card], caption: str, figures: dict[str, np.ndarray]
+) -> None:
     previews = sorted((folder / "previews").glob("*.jpg"))
     environment = Environment(autoescape=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
@@ -35,6 +39,7 @@ def write_report(folder: Path, state: RunState, cards: dict[str, Card], caption:
         cards=cards,
         caption=caption,
         curves=curves_png(state.history),
+        figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in figures.items()},
         first=previews[0].read_bytes(),
         last=previews[-1].read_bytes(),
     )

@@ -42,7 +42,7 @@ def state_to_resume(name: str, digest: str, folder: Path) -> RunState:
             raise FileError(folder, "holds models but no checkpoint to resume them from; choose another folder")
         return RunState(name, digest)
     if (state.recipe, state.data_digest) != (name, digest):
-        raise FileError(folder, f"holds a {state.recipe} run on other data; choose another folder")
+        raise FileError(folder, f"holds a {state.recipe} run with other data or settings; choose another folder")
     log.info("%s: resuming after %.1f minutes of training", folder, state.seconds / 60)
     return state
 
@@ -53,15 +53,16 @@ def start(name: str, sources: Sequence[Path], settings: TrainSettings, progress:
         raise UsageError(f"{folder}: lies inside the training data, where its previews would be trained on")
     with blame(folder, "cannot be used for training"):
         digest = data_digest([*sources, *settings.who])
-        state = state_to_resume(name, digest, folder)
+        state = state_to_resume(f"{name} {settings.arch}".strip(), digest, folder)
         keep_freed_memory()
         torch.manual_seed(settings.seed)
-        recipe = recipe_class(name)(sources, settings, progress)
+        recipe = recipe_class("keypoints" if settings.arch else name)(sources, settings, progress)
         # Only the last part of each path: cards travel with models, and paths name their owner.
         names = [path.resolve().name for path in (*sources, folder)]
         command = shlex.join(
             ["mien", "train", name, *names[:-1], "-o", names[-1], "--minutes", f"{settings.minutes:g}"]
         )
+        command += f" --arch {settings.arch}" * bool(settings.arch)
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(folder / ".lock", timeout=0):

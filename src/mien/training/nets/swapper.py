@@ -32,7 +32,7 @@ class Encoder(nn.Module):
 
 
 class Reader(nn.Module):
-    """From the code of one person's face to how far each landmark is from their usual face, and what else is going on."""
+    """From the code of one person's face to how far each landmark is from rest, and what else is going on."""
 
     def __init__(self) -> None:
         super().__init__()

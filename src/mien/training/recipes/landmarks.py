@@ -1,11 +1,10 @@
-"""`mien train landmarks`: 68 points from photos with `.pts` files."""
+"""`mien train landmarks`: 68 points from labelled photos."""
 
 import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,7 +18,8 @@ from mien.model_files.card import Card
 from mien.settings import Progress, TrainSettings
 from mien.training.data import augment
 from mien.training.data.photos import read_rgb
-from mien.training.data.pts import Portrait, read_portraits
+from mien.training.data.portraits import Portrait, read_portraits
+from mien.training.diagnostics import POINTS_CAPTION, dotted, landmark_figures
 from mien.training.nets.landmarker import SIZE, STRIDE, LandmarkNet
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 MARGIN = 1.25  # the crop's side over that of the square around the points
 KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
 HOLD_OUT_EVERY = 25
+UNIT = "% of eye distance"
 NON_FACES = 2  # in each batch, to teach the confidence
 
 Example = tuple[np.ndarray, np.ndarray]  # picture and points
@@ -85,11 +86,16 @@ def surroundings(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 class LandmarksRecipe(Recipe):
     batch_size = 32
-    preview_caption = "Held-out faces. Labelled points are green and predicted points are red."
+    preview_caption = f"Held-out faces. {POINTS_CAPTION}"
     net: LandmarkNet
 
     def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        faces = self.load([portrait for folder in sources for portrait in read_portraits(folder)], progress)
+        portraits = read_portraits(*sources)
+        if (count := len(portraits[0].landmarks)) != 68:
+            raise FileError(
+                sources[0], f"has {count} points to a face; the default network needs 68, and --arch takes any"
+            )
+        faces = self.load(portraits, progress)
         if not faces:
             raise FileError(sources[0], "holds no readable photo")
         self.face_count = len(faces)
@@ -146,18 +152,22 @@ class LandmarksRecipe(Recipe):
         self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
         return losses
 
+    def cases(self) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
+        """Held-out crops with their true and found points, and their errors."""
+        true, found = self.held_out_points, self.net(self.held_out_crops)[0].numpy()
+        errors = np.linalg.norm(found - true, axis=-1).mean(axis=1) / eye_distance(true) * 100
+        return list(zip(self.held_out_crops.numpy(), true, found, strict=True)), errors
+
     def validate(self) -> dict[str, float]:
-        error = np.linalg.norm(self.net(self.held_out_crops)[0].numpy() - self.held_out_points, axis=-1).mean(axis=1)
-        return {"held-out error, % of eye distance": float((error / eye_distance(self.held_out_points)).mean() * 100)}
+        return {f"held-out error, {UNIT}": float(self.cases()[1].mean())}
 
     def preview(self) -> np.ndarray:
-        crops, tiles = self.held_out_crops[:12], []
-        for crop, true, found in zip(crops, self.held_out_points, self.net(crops)[0].numpy(), strict=False):
-            tiles.append(cv2.resize(crop.numpy(), None, fx=2, fy=2))
-            for points, colour in ((true, (0, 255, 0)), (found, (255, 0, 0))):
-                for point in (points * 2 + 1).astype(int).tolist():
-                    cv2.circle(tiles[-1], point, 1, colour, -1)
-        return contact_sheet(tiles, 4)
+        return contact_sheet([dotted(*case) for case in self.cases()[0][:12]], 4)
+
+    def figures(self) -> dict[str, np.ndarray]:
+        crops, points = self.batch(np.random.default_rng(0))
+        inputs = list(zip(crops[NON_FACES:].numpy(), points[:8].numpy(), strict=False))
+        return landmark_figures(self.net, inputs, *self.cases(), UNIT)
 
     def exports(self) -> dict[str, Export]:
         card = Card(
