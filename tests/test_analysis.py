@@ -116,9 +116,8 @@ def test_only_the_chosen_person_changes_even_when_they_trade_places(pair, photo,
 def test_a_dissolve_into_someone_else_starts_a_new_track(pair):
     shift = (landmarks(pair[0]) - landmarks(pair[1])).mean(axis=0).round().astype(int)
     other = np.roll(pair[1], shift, (1, 0))
-    frames = followed(
-        cv2.addWeighted(pair[0], 1 - share, other, share, 0) for share in np.linspace(-1, 2, 60).clip(0, 1)
-    )
+    shares = np.linspace(-1, 2, 60).clip(0, 1)
+    frames = followed(cv2.addWeighted(pair[0], 1 - share, other, share, 0) for share in shares)
     assert frames[0][0].track != frames[-1][0].track
 
 

@@ -113,6 +113,6 @@ def test_every_signed_photo_becomes_an_ingredient(two, model, tmp_path):
 def test_no_warp_folds_even_between_crossed_points(astronaut, seed):
     points = landmarks(astronaut) / 320 + (0, 0.1)
     shaken = points + np.random.default_rng(seed).normal(0, 0.006, points.shape)
-    transition = Transition(Likeness([], points), Likeness([], shaken))
+    transition = Transition(Likeness([astronaut], points), Likeness([astronaut], shaken))
     for time, field in zip(np.linspace(0, 1, KEY_TIMES, dtype=np.float32), transition.keys, strict=True):
         assert min(areas(field * -time).min(), areas(field * (1 - time)).min()) > 0

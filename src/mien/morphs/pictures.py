@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from mien.face import JAW
 from mien.morphs.field import displaced, spline, unfolded, with_surroundings
 from mien.settings import MorphSettings
 
@@ -27,9 +28,19 @@ def mouth_opening(points: np.ndarray) -> float:
     return abs(cv2.contourArea(points[INNER_LIPS].astype(np.float32))) + 1e-6
 
 
+def contrast(likeness: Likeness) -> float:
+    """How strongly the features stand out."""
+    small = cv2.resize(likeness.planes[0], (256, 256), interpolation=cv2.INTER_AREA).astype(np.float32)
+    face = cv2.fillConvexPoly(
+        np.zeros((256, 256), np.uint8), cv2.convexHull((likeness.points[JAW.stop :] * 256).astype(np.int32)), 1
+    )
+    return sum(cv2.mean(np.abs(small - cv2.GaussianBlur(small, (0, 0), 6)), face)) + 1e-3
+
+
 class Transition:
     def __init__(self, first: Likeness, second: Likeness) -> None:
         self.first, self.second = first, second
+        self.strengths = contrast(first), contrast(second)
         start, end = with_surroundings(first.points), with_surroundings(second.points)
         self.keys = [
             unfolded(spline(start + (end - start) * time, end - start), -time, 1 - time)
@@ -49,7 +60,9 @@ class Transition:
 
     def dissolved(self, old: np.ndarray, new: np.ndarray, time: float) -> np.ndarray:
         """Inside the lips, each photo counts by how much it shows there. Teeth then appear solid, not as ghosts."""
-        mixed, size = cv2.addWeighted(old, 1 - time, new, time, 0), len(old)
+        # In an even mix, the face with more contrast would be the one that is seen.
+        share = time * self.strengths[0] / (time * self.strengths[0] + (1 - time) * self.strengths[1])
+        mixed, size = cv2.addWeighted(old, 1 - share, new, share, 0), len(old)
         shown = np.array([(1 - time) * mouth_opening(self.first.points), time * mouth_opening(self.second.points)])
         lips = (self.first.points + (self.second.points - self.first.points) * time)[INNER_LIPS] * size - 0.5
         (x1, y1), (x2, y2) = (
@@ -60,7 +73,7 @@ class Transition:
             inside = cv2.fillPoly(
                 np.zeros((y2 - y1, x2 - x1), np.float32), [((lips - (x1, y1)) * 16).astype(np.int32)], 1, shift=4
             )
-            weight = time + cv2.GaussianBlur(inside, (0, 0), size / 500) * float(shown[1] / shown.sum() - time)
+            weight = share + cv2.GaussianBlur(inside, (0, 0), size / 500) * float(shown[1] / shown.sum() - share)
             mixed[y1:y2, x1:x2] = cv2.blendLinear(old[y1:y2, x1:x2], new[y1:y2, x1:x2], 1 - weight, weight)
         return mixed
 
