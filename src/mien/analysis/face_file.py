@@ -74,10 +74,14 @@ class FaceFile:
                     AttributeError,
                     OverflowError,
                 ):
-                    self.add(json.loads(line))
+                    self.add(line)
 
-    def add(self, fields: dict[str, Any]) -> None:
-        if fields.get("format", FACES_FORMAT) > FACES_FORMAT:
+    def add(self, line: str) -> None:
+        try:
+            fields = json.loads(line)
+        except json.JSONDecodeError as error:
+            raise ValueError(f"each line must be one whole JSON object; see column {error.colno}") from None
+        if int(fields.get("format", FACES_FORMAT)) > FACES_FORMAT:
             raise ValueError("a newer mien wrote it")
         frames, frame = self.files[str(fields["file"])], int(fields.get("frame", 0))
         if frame in frames:
@@ -87,7 +91,8 @@ class FaceFile:
     def frames_of(self, source: Path) -> dict[int, list[Face]]:
         """By path, or else by name alone, as lines are often made in another folder."""
         named = [file for file in self.files if PureWindowsPath(file).name == source.name]
-        matches = [file for file in named if Path(file).resolve() == source.resolve()] or named
+        matches = [file for file in named if Path(file).resolve() == source.resolve()]
+        matches = matches or [file for file in named if not Path(file).exists()]
         if len(matches) != 1:
             raise FileError(source, f"{'matches several files' if matches else 'is not'} in {self.path}")
         return self.files[matches[0]]
