@@ -4,20 +4,27 @@ TORCH := torch==2.13.0
 # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries, which are of no use without a GPU.
 CPU_ONLY := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1 && echo yes)
 
-.PHONY: install demo test lint
+.PHONY: install demo demo-swap test lint
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
+.venv/base: pyproject.toml
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e '.[demo]'
+	touch $@
+
+.venv/installed: .venv/base
 ifeq ($(CPU_ONLY),yes)
 	$(BIN)/pip install -q '$(TORCH)+cpu' 2>/dev/null || $(BIN)/pip install -q '$(TORCH)' --index-url https://download.pytorch.org/whl/cpu
 endif
 	$(BIN)/pip install -q -e '.[train,dev]'
 	touch $@
 
-demo: install
-	$(BIN)/python examples/demo.py demo
+demo: .venv/base
+	$(BIN)/python examples/looks.py demo
+
+demo-swap: install
+	$(BIN)/python examples/swap.py demo
 
 test: install
 	$(BIN)/pytest -q -n auto

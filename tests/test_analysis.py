@@ -182,7 +182,5 @@ def test_every_bundled_model_is_small_and_accounted_for():
     sizes = [path.stat().st_size for path in WEIGHTS.glob("*.onnx")]
     assert max(sizes) <= 8e6 and sum(sizes) <= 40e6
     for card in mien.models():
-        assert (
-            card["training"]["command"].startswith(f"mien train {card['name']} ")
-            and "non-commercial" in card["licence"]
-        )
+        command = card["training"]["command"].split()
+        assert command[:2] == ["mien", "train"] and card["name"] in command and "non-commercial" in card["licence"]

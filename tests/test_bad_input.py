@@ -107,7 +107,7 @@ BAD_MODELS = {
     "custom": (changed(lambda model: setattr(model.graph.node[0], "domain", "com.example")), "custom operators"),
     "wrong size": (lambda path: flat_model(path, size=32), "failed to run"),
     "vast size": (lambda path: flat_model(path, size=10**6), "out of range"),
-    "wrong task": (lambda path: flat_model(path, task="detector"), "where a swap model is needed"),
+    "wrong task": (lambda path: flat_model(path, task="detector"), "where a swap or look or restore model is needed"),
     "not numbers": (lambda path: flat_model(path, level=np.nan), "not numbers"),
     "bad portrait": (lambda path: flat_model(path, subject=("AAAA",)), "damaged card"),
 }
@@ -127,7 +127,7 @@ def test_a_card_cannot_steer_the_terminal(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [("--strength", 0), ("--quality", 101), ("--start", 2, "--end", 1), ("--color", "x"), ("-o", "out.txt")]
+    "options", [("--strength", 3), ("--quality", 101), ("--start", 2, "--end", 1), ("--color", "x"), ("-o", "out.txt")]
 )
 def test_wrong_usage_exits_2(options, photo, model):
     assert run_mien("edit", photo, "--with", model, *options).returncode == 2

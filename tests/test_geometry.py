@@ -4,6 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mien.compose.blend import changed
 from mien.face import MIRRORED, Patch
 from mien.geometry import fit_similarity, square_crop, transform, warp
 from mien.media.canvas import Canvas
@@ -34,9 +35,8 @@ def test_pasting_a_crop_back_changes_almost_nothing_wherever_it_lies(x, y, side,
     before = pixels.copy()
     canvas = Canvas.of(pixels, orientation and np.array(TURNS[orientation]))
     matrix = square_crop(np.array([x, y]), side, roll, 64)
-    canvas.paste(
-        Patch(canvas.crop(matrix, (64, 64)).astype(np.float32), np.pad(np.ones((56, 56), np.float32), 4)), matrix
-    )
+    crop = canvas.crop(matrix, (64, 64))
+    canvas.paste(changed(crop, Patch(crop.astype(np.float32), np.pad(np.ones((56, 56), np.float32), 4))), matrix)
     assert np.abs(pixels.astype(int) - before).max() <= 2
 
 

@@ -139,9 +139,17 @@ def labelled(astronaut, hopper, tmp_path_factory):
         ("landmarks", "people", "error %", 0, 1),
         ("identity", "people", "right matches", 1, 1),
         ("mask", "parsed", "overlap", 0.5, 1),
+        ("upscaler", "WIDER_val", "gain dB", 1, 5),
     ],
 )
 def test_each_recipe_gives_a_model_that_can_be_scored(recipe, folder, score, low, high, labelled, tmp_path):
     (model,) = mien.train(recipe, labelled / folder, output=tmp_path, minutes=MOMENT)
     assert mien.inspect(model)["name"] == recipe and score in mien.evaluate(model, labelled / folder)
     assert low <= mien.evaluate(recipe, labelled / folder)[score] <= high
+
+
+@pytest.mark.parametrize("recipe", ["restore", "blender"])
+def test_the_recipes_that_repair_faces_start_by_doing_no_harm(recipe, portraits, tmp_path):
+    (model,) = mien.train(recipe, *portraits, output=tmp_path, minutes=MOMENT)
+    card = mien.inspect(model)
+    assert card["task"] == recipe and abs(card["scores"]["held-out gain, dB"]) < 0.5

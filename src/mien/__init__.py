@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from mien.errors import BatchError, FileError, MienError, NoFaceError, UsageError
 
 if TYPE_CHECKING:
-    from mien.api import detect, edit, evaluate, extract, inspect, models, morph, overlay, train
+    from mien.api import detect, edit, evaluate, extract, inspect, models, morph, overlay, train, upscale
 
 __all__ = [
     "BatchError",
@@ -22,6 +22,7 @@ __all__ = [
     "morph",
     "overlay",
     "train",
+    "upscale",
 ]
 
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,8 @@ from mien.analysis.finder import Finder
 from mien.analysis.track import faces_in
 from mien.drawing import Overlay
 from mien.editor import Editor
-from mien.edits import EDIT_TASKS, Edit
+from mien.edits import edits_named
+from mien.enlarger import SCALES, Enlarger
 from mien.errors import BatchError, FileError, NoFaceError, UsageError, needing_extra
 from mien.extraction import extract_faces
 from mien.faceset import person_in
@@ -27,13 +28,13 @@ from mien.morphs.job import MorphJob, check_morph_output
 from mien.outputs import Job, check_free, check_suffix, file_identity, plan_jobs
 from mien.pipeline import Pipeline
 from mien.settings import (
-    ARCHS,
     RECIPE_MINUTES,
     EditSettings,
     ModelName,
     MorphSettings,
     Progress,
     TrainSettings,
+    check_choice,
     no_progress,
 )
 
@@ -68,6 +69,22 @@ def written_by(pipeline: Pipeline, inputs: Paths, output: PathName | None, overw
     return written[0] if is_one_file(inputs) else written
 
 
+def results_of(
+    pipeline: Pipeline, inputs: Paths | Picture, output: PathName | None, overwrite: bool, progress: Progress
+) -> Any:
+    if not isinstance(inputs, np.ndarray | Image.Image):
+        return written_by(pipeline, inputs, output, overwrite, progress)
+    if pipeline.face_file is not None:
+        raise UsageError("a file of faces names files, so the input must be a file")
+    photo = pipeline.edited_photo(photo_of(inputs), None)
+    if output is None:
+        return picture_like(inputs, photo)
+    check_suffix(Path(output), photo.format)
+    check_free(Path(output), overwrite)
+    pipeline.save_photo(photo, Path(output), None)
+    return Path(output)
+
+
 def edit(
     inputs: Paths | Picture,
     models: ModelName | Sequence[ModelName],
@@ -75,8 +92,10 @@ def edit(
     *,
     only: Paths = (),
     all_faces: bool = False,
-    strength: float = 1.0,
-    color: str = EditSettings.color,
+    strength: float | Sequence[float] = 1.0,
+    color: str | None = None,
+    blend: str = EditSettings.blend,
+    scale: int = 1,
     faces: PathName | None = None,
     start: float | None = None,
     end: float | None = None,
@@ -86,34 +105,45 @@ def edit(
     key: PathName | None = None,
     progress: Progress = no_progress,
 ) -> Any:
-    """Edit faces with `models`, in order.
+    """Edit faces with `models`, in order. `strength` is one number for them all, or one for each.
 
     Returns the output's path for one file, and a list of paths for several or a folder. An RGB array or a PIL image
     comes back as a new one of the same kind, unless `output` is given. Raises FileError when the one input fails, and
     BatchError, once the others are done, when any of several does.
     """
-    settings, finder = EditSettings(all_faces, strength, color, start, end, quality), Finder()
+    settings, finder = EditSettings(all_faces, color, blend, start, end, quality), Finder()
     if all_faces and listed(only):
         raise UsageError("choose either all faces or only some people, not both")
-    if not listed(models):
-        raise UsageError("no model was given")
-    edits = [Edit(load_model(name, *EDIT_TASKS)) for name in listed(models)]
+    check_choice("scale", scale, (1, *SCALES))
+    edits = edits_named(listed(models), np.ravel(strength).tolist())
     editor = Editor(edits, finder, settings, [person_in(Path(photo), finder) for photo in listed(only)])
-    alterations = [f"Faces altered by {each.model.citation}" for each in edits]
+    enlarger = None if scale == 1 else Enlarger("upscaler", scale)
+    alterations = [enlarger.alteration] if enlarger else []
+    alterations += [f"Faces altered by {each.model.citation}" for each in edits]
+    alterations += [f"Blended by {load_model('blender').citation}"] if blend == "gp-gan" else []
     notary = Notary(alterations, optional_path(certificate), optional_path(key))
-    pipeline = Pipeline(editor, finder, settings, notary, None if faces is None else FaceFile(Path(faces)))
-    if not isinstance(inputs, np.ndarray | Image.Image):
-        return written_by(pipeline, inputs, output, overwrite, progress)
-    if faces is not None:
-        raise UsageError("a file of faces names files, so the input must be a file")
-    photo = photo_of(inputs)
-    pipeline.edit_in_place(photo, None)
-    if output is None:
-        return picture_like(inputs, photo)
-    check_suffix(Path(output), photo.format)
-    check_free(Path(output), overwrite)
-    pipeline.save_photo(photo, Path(output), None)
-    return Path(output)
+    pipeline = Pipeline(editor, finder, settings, notary, None if faces is None else FaceFile(Path(faces)), enlarger)
+    return results_of(pipeline, inputs, output, overwrite, progress)
+
+
+def upscale(
+    inputs: Paths | Picture,
+    output: PathName | None = None,
+    *,
+    scale: int = 2,
+    model: ModelName = "upscaler",
+    start: float | None = None,
+    end: float | None = None,
+    quality: int | None = None,
+    overwrite: bool = False,
+    certificate: PathName | None = None,
+    key: PathName | None = None,
+    progress: Progress = no_progress,
+) -> Any:
+    """Enlarge photos and video, with or without faces, 2 or 4 times. Returns what `edit` would."""
+    settings, enlarger = EditSettings(start=start, end=end, quality=quality), Enlarger(model, scale)
+    notary = Notary([enlarger.alteration], optional_path(certificate), optional_path(key))
+    return results_of(Pipeline(None, Finder(), settings, notary, None, enlarger), inputs, output, overwrite, progress)
 
 
 def detect(
@@ -222,31 +252,41 @@ def train(
     minutes: float | None = None,
     arch: str = "",
     who: Sequence[PathName | None] = (),
+    attribute: str = "",
+    names: Sequence[str] = (),
+    tuning: Mapping[str, float] | None = None,
     progress: Progress = no_progress,
 ) -> list[Path]:
     """Train, or resume, in the folder `output`, and return the model files.
 
-    A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn.
+    A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn. A look
+    takes two sources, or a folder and a table with the column `attribute`; `names` go on its two cards.
     """
     began = time.monotonic()
-    if recipe not in RECIPE_MINUTES:
-        raise UsageError(f"recipe must be one of {', '.join(RECIPE_MINUTES)}")
+    check_choice("recipe", recipe, RECIPE_MINUTES)
     if recipe == "swap" and (len(data) != 2 or len(who) not in (0, 2)):
         raise UsageError("a swap takes two people: a video, a photo or a folder for each")
-    if arch and arch not in ARCHS.get(recipe, ()):
-        raise UsageError(
-            f"{recipe} has no arch {arch!r}; beside its default it has: {', '.join(ARCHS.get(recipe, ['none']))}"
-        )
-    minutes = RECIPE_MINUTES[recipe] if minutes is None else minutes
-    settings = TrainSettings(Path(output), minutes, arch, who=tuple(map(optional_path, who)), started=began)
+    if recipe == "look" and len(data) != 2:
+        raise UsageError("a look takes two folders, or a folder and a table of attributes")
+    settings = TrainSettings(
+        recipe,
+        Path(output),
+        RECIPE_MINUTES[recipe] if minutes is None else minutes,
+        arch,
+        who=tuple(map(optional_path, who)),
+        attribute=attribute,
+        names=tuple(names),
+        changes=dict(tuning or {}),
+        started=began,
+    )
     with needing_extra("train"):
         from mien.training.start import start
 
-        return start(recipe, paths_of(data), settings, progress)
+        return start(paths_of(data), settings, progress)
 
 
 def evaluate(model: ModelName, data: PathName, *, progress: Progress = no_progress) -> dict[str, float]:
-    """Score a detector, landmarker, identity or mask model on a labelled set."""
+    """Score a detector, landmarker, identity, mask or upscaler on a labelled set."""
     with needing_extra("train"):
         from mien.training.evaluate import evaluate
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from mien.compose.blend import changed
 from mien.editor import Memory, Work
-from mien.face import SURE, Face, Patch
+from mien.face import SURE, Change, Face, Patch
 from mien.geometry import scale_of, square_crop, transform
 from mien.media.canvas import Canvas
 
@@ -16,7 +17,7 @@ TRACK_COLOURS = ((0, 255, 90), (0, 200, 255), (255, 220, 0), (255, 90, 220), (25
 SUBPIXEL_BITS = 4
 
 
-def drawing(face: Face) -> tuple[Patch, np.ndarray]:
+def drawing(canvas: Canvas, face: Face) -> tuple[Change, np.ndarray]:
     side = max((face.box[2:] - face.box[:2]).max() * 1.6, 48)
     size = int(min(side, 512))
     matrix = square_crop((face.box[:2] + face.box[2:]) / 2, side, 0, size)
@@ -47,16 +48,17 @@ def drawing(face: Face) -> tuple[Patch, np.ndarray]:
             )
     ink[[0, -1]] = ink[:, [0, -1]] = 0
     colour = TRACK_COLOURS[face.track % len(TRACK_COLOURS)]
-    return Patch(np.full((size, size, 3), colour, np.float32), ink / np.float32(255)), matrix
+    patch = Patch(np.full((size, size, 3), colour, np.float32), ink / np.float32(255))
+    return changed(canvas.crop(matrix, (size, size)), patch), matrix
 
 
 class Overlay:
-    digest = "overlay"
+    digest, repairs = "overlay", False
 
     def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]:
         return [(canvas, face, []) for face in faces]
 
     def apply(self, work: Sequence[Work]) -> bool:
         for canvas, face, _ in work:
-            canvas.paste(*drawing(face))
+            canvas.paste(*drawing(canvas, face))
         return bool(work)

@@ -5,19 +5,22 @@ import hashlib
 import io
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from mien.analysis.finder import Finder
 from mien.analysis.identity import unit
-from mien.compose.blend import feathered, over, stacked
+from mien.compose.blend import as_soft_as, changed, confined
 from mien.compose.colour import COLOUR_MATCHERS
+from mien.compose.seamless import blender_named
 from mien.edits import Edit
 from mien.errors import FileError, blame
-from mien.face import SURE, Face, Framing, Patch
+from mien.face import SURE, Change, Face, Framing
+from mien.geometry import scale_of
 from mien.media.canvas import Canvas
 from mien.media.photo import DECODING_ERRORS
 from mien.settings import EditSettings
@@ -34,6 +37,7 @@ class Painter(Protocol):
     """What the pipeline does to faces."""
 
     digest: str  # changes with anything that would change the result
+    repairs: bool  # if so, compressing the result as hard as its source would undo the work
 
     def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]: ...
 
@@ -45,15 +49,16 @@ class Sitter:
     """One face in one frame, on its way through edits that share a framing."""
 
     canvas: Canvas
+    face: Face
     edits: list[Edit]
     matrix: np.ndarray
-    crop: np.ndarray
-    visible: np.ndarray
-    patch: Patch | None = None
+    state: Change | np.ndarray  # the bare crop, until an edit has changed it
+    visible: np.ndarray | None = None
 
     @property
     def current(self) -> np.ndarray:
-        return self.crop if self.patch is None else over(self.patch, self.crop).clip(0, 255).astype(np.uint8)
+        state = self.state
+        return state if isinstance(state, np.ndarray) else cv2.convertScaleAbs(state.pixels.clip(0))
 
 
 def subject_of(edit: Edit, finder: Finder) -> list[np.ndarray]:
@@ -76,7 +81,8 @@ class Editor:
         self.edits, self.finder, self.settings = edits, finder, settings
         # No people means everyone.
         self.people = {edit: [] if settings.all_faces else only or subject_of(edit, finder) for edit in edits}
-        facts = [(edit.model.digest, [person.tobytes() for person in self.people[edit]]) for edit in edits]
+        self.blend, self.repairs = blender_named(settings.blend), any(edit.manner.repairs for edit in edits)
+        facts = [(edit.model.digest, edit.strength, [each.tobytes() for each in self.people[edit]]) for edit in edits]
         self.digest = hashlib.sha256(ascii((facts, finder.masker.model.digest)).encode()).hexdigest()
 
     def tracks_of(self, person: np.ndarray, faces: list[Face], verdicts: dict[int, bool]) -> set[int]:
@@ -100,8 +106,8 @@ class Editor:
         return [(canvas, face, [edit for edit in self.edits if face.track in chosen[edit]]) for face in faces]
 
     def apply(self, work: Sequence[Work]) -> bool:
-        """Edit each face, and say whether any changed."""
-        changed = False
+        """Edit each face, and say whether any was."""
+        edited = False
         for start in range(0, len(work), BATCH):
             for framing, grouped in itertools.groupby(self.edits, lambda edit: edit.framing):
                 run = list(grouped)
@@ -109,19 +115,28 @@ class Editor:
                 for edit in run:
                     self.paint(edit, [sitter for sitter in sitters if edit in sitter.edits])
                 for sitter in sitters:
-                    if sitter.patch and sitter.patch.alpha.any():
-                        sitter.canvas.paste(sitter.patch, sitter.matrix)
-                        changed = True
-        return changed
+                    if isinstance(sitter.state, Change):
+                        sitter.canvas.paste(sitter.state, sitter.matrix)
+                        edited = True
+        return edited
 
     def seat(self, framing: Framing, canvas: Canvas, face: Face, edits: list[Edit]) -> Sitter:
         matrix = framing.matrix(face.landmarks)
-        crop = canvas.crop(matrix, (framing.size, framing.size))
-        return Sitter(canvas, edits, matrix, crop, self.finder.masker(canvas, face.landmarks, framing))
+        return Sitter(canvas, face, edits, matrix, canvas.crop(matrix, (framing.size, framing.size), sharp=True))
 
     def paint(self, edit: Edit, sitters: list[Sitter]) -> None:
         crops = [sitter.current for sitter in sitters]
         for sitter, crop, patch in zip(sitters, crops, edit(np.stack(crops)) if crops else [], strict=True):
-            alpha = feathered(patch.alpha * sitter.visible)
-            pixels = COLOUR_MATCHERS[self.settings.color](Patch(patch.pixels, alpha), crop).clip(0, 255)
-            sitter.patch = stacked(Patch(pixels, alpha * np.float32(self.settings.strength)), sitter.patch)
+            if edit.manner.bare_face_only and sitter.visible is None:
+                sitter.visible = self.finder.masker(sitter.canvas, sitter.face.landmarks, edit.framing)
+            patch = confined(patch, sitter.visible if edit.manner.bare_face_only else None)
+            if not (fitness := edit.fitness(sitter.face)) or not patch.alpha.any():
+                continue
+            # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.
+            if patch.detail is None and scale_of(sitter.matrix) < 1.2:
+                patch = as_soft_as(patch, crop)
+            pixels = COLOUR_MATCHERS[self.settings.color or edit.manner.colour](patch, crop).clip(0, 255)
+            patch = self.blend(replace(patch, pixels=pixels), crop)
+            sitter.state = changed(sitter.state, patch, edit.strength * fitness)
+            if patch.detail is None:
+                sitter.state = replace(sitter.state, grain=True)

@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mien.geometry import fit_similarity
+from mien.geometry import fit_similarity, moved
 
 # Indices into the 68 iBUG points. Left and right are the viewer's.
 JAW, BROWS, NOSE = slice(0, 17), slice(17, 27), slice(27, 36)
@@ -91,7 +92,30 @@ def mean_face_framing(size: int, margin: float, *, outline: bool) -> Framing:
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """New pixels for a crop."""
+    """What a model makes of a crop: new pixels, and then perhaps a movement. All are float32."""
 
-    pixels: np.ndarray  # (size, size, 3) float32 RGB, 0 to 255
-    alpha: np.ndarray  # (size, size) float32, 0 to 1
+    pixels: np.ndarray  # (size, size, 3) RGB, 0 to 255
+    alpha: np.ndarray  # (size, size), 0 to 1
+    detail: np.ndarray | None = (
+        None  # (size, size): the factor on what the picture holds that the crop is too small for
+    )
+    flow: np.ndarray | None = None  # (size, size, 2): from each pixel to the place that it is fetched from
+
+
+@dataclass(frozen=True, eq=False)
+class Change:
+    """Any number of patches, in a form that holds at every resolution: `keep` x (the picture, moved) + `added`."""
+
+    crop: np.ndarray  # (size, size, 3) uint8 RGB, before the change
+    keep: np.ndarray
+    added: np.ndarray
+    flow: np.ndarray | None = None
+    grain: bool = False  # whether the picture's grain returns where its pixels are not kept
+
+    @cached_property
+    def base(self) -> np.ndarray:
+        return moved(self.crop.astype(np.float32), self.flow)
+
+    @cached_property
+    def pixels(self) -> np.ndarray:
+        return self.base * self.keep[..., None] + self.added

@@ -77,9 +77,13 @@ def gather_tracks(
     progress: Progress,
     count: int | None = None,
     deadline: float = math.inf,
+    paths: Sequence[Path] = (),
 ) -> list[list[Sample]]:
-    """The faces of about `count` frames, as time allows. In a folder, a bad file is named and passed over."""
-    paths = media_in(source)
+    """The faces of about `count` frames, as time allows. In a folder, a bad file is named and passed over.
+
+    `paths` narrows a folder to some of its files.
+    """
+    paths = paths or media_in(source)
     share = count and max(count // len(paths), FEWEST_PER_VIDEO)
     # Shuffled, so that stopping early leaves a fair sample.
     order = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))] if count else paths

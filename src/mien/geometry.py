@@ -91,6 +91,14 @@ def warp(image: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = 
     return cv2.warpAffine(region, from_region[:2], size_wh, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
+def moved(image: np.ndarray, flow: np.ndarray | None, *, sharp: bool = False) -> np.ndarray:
+    """Fetch each pixel from its own place plus its (x, y) in `flow`, whose size the result takes."""
+    if flow is None:
+        return image
+    flags = (cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR) | cv2.WARP_RELATIVE_MAP
+    return cv2.remap(image, flow, None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
 def overlaps(first_xyxy: np.ndarray, second_xyxy: np.ndarray, *, of_smaller: bool = False) -> np.ndarray:
     """(N, M) intersection over union of two sets of boxes, or over the smaller box's area."""
     first, second = first_xyxy.reshape(-1, 1, 4), second_xyxy.reshape(1, -1, 4)

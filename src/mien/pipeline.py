@@ -7,7 +7,7 @@ import logging
 import math
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,9 +15,11 @@ from mien.analysis.face_file import FaceFile
 from mien.analysis.finder import Finder
 from mien.analysis.track import AnyFrame, faces_in
 from mien.editor import Memory, Painter, Work
+from mien.enlarger import Enlarger
 from mien.errors import FileError, NoFaceError, blame
 from mien.face import Face
 from mien.files import draft_of
+from mien.geometry import scaling, transform
 from mien.media.credentials import Notary
 from mien.media.photo import Photo, read_photo
 from mien.media.photo_writer import PHOTO_SUFFIXES, check_fits, photo_bytes
@@ -34,56 +36,78 @@ SMALL_PHOTO_BYTES = 12 * 2**20
 @dataclass
 class Tally:
     seen: bool = False
+    chosen: bool = False
     edited: bool = False
 
     def require_edit(self, source: Path | str) -> None:
-        if not self.edited:
-            cause = (
-                "shows faces, but none to change; --only PHOTO or --all chooses others"
-                if self.seen
-                else "shows no face"
-            )
-            raise NoFaceError(source, cause)
+        if self.edited:
+            return
+        if self.chosen:
+            raise NoFaceError(source, "shows faces, but too hidden or too far turned to be changed")
+        if self.seen:
+            raise NoFaceError(source, "shows faces, but none to change; --only PHOTO or --all chooses others")
+        raise NoFaceError(source, "shows no face")
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    painter: Painter
+    painter: Painter | None
     finder: Finder
     settings: EditSettings
     notary: Notary
     face_file: FaceFile | None = None
+    enlarger: Enlarger | None = None  # works first, so that faces are painted at the larger size
+
+    @property
+    def scale(self) -> int:
+        return self.enlarger.scale if self.enlarger else 1
 
     def with_faces(self, frames: Iterable[AnyFrame], source: Path | None) -> Iterator[tuple[AnyFrame, list[Face]]]:
         if self.face_file is None or source is None:
             return faces_in(frames, self.finder)
-        listed = self.face_file.frames_of(source)
-        return ((frame, listed.get(frame.index, [])) for frame in frames)
+        listed, matrix = self.face_file.frames_of(source), scaling(self.scale, self.scale)
+
+        def placed(face: Face) -> Face:
+            box = transform(matrix, face.box.reshape(2, 2)).ravel()
+            return replace(face, box=box, landmarks=transform(matrix, face.landmarks))
+
+        return ((frame, [placed(face) for face in listed.get(frame.index, [])]) for frame in frames)
 
     def edited(
         self, frames: Iterable[AnyFrame], source: Path | None, tally: Tally, threads: int = 1
     ) -> Generator[AnyFrame, None, None]:
         """Faces are followed on this thread and edited on others."""
+        if (painter := self.painter) is None:
+            tally.edited = True
+            yield from frames
+            return
         memory: Memory = {}
         followed = self.with_faces(frames, source)
 
         def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
             while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
-                work = [each for frame, faces in batch for each in self.painter.choose(frame.canvas, faces, memory)]
+                work = [each for frame, faces in batch for each in painter.choose(frame.canvas, faces, memory)]
                 tally.seen |= bool(work)
+                tally.chosen |= any(edits for _, _, edits in work)
                 yield [frame for frame, _ in batch], work
 
         for done, changed in in_order(
-            lambda batch: (batch[0], self.painter.apply(batch[1])), batches(), threads, threads + 1
+            lambda batch: (batch[0], painter.apply(batch[1])), batches(), threads, threads + 1
         ):
             tally.edited |= changed
             yield from done
 
-    def edit_in_place(self, photo: Photo, source: Path | None) -> None:
+    def edited_photo(self, photo: Photo, source: Path | None) -> Photo:
+        """`photo` itself may be changed."""
+        if self.enlarger:
+            photo = photo.enlarged(self.scale, self.enlarger.fill, source or "the picture")
+        if self.enlarger or (self.painter and self.painter.repairs):
+            photo = replace(photo, coding={"lossless": photo.coding["lossless"]} if photo.format == "WEBP" else {})
         tally = Tally()
         for _ in self.edited(photo.frames(), source, tally):
             pass
         tally.require_edit(source or "the picture")
+        return photo
 
     def save_photo(self, photo: Photo, output: Path, source: Path | None) -> None:
         content = io.BytesIO(photo_bytes(photo, output, self.settings.quality))
@@ -95,16 +119,17 @@ class Pipeline:
         if self.settings.start is not None or self.settings.end is not None:
             raise FileError(source, "is a photo or an animation, and only video can be cut")
         photo = read_photo(source)
-        check_fits(photo, output)
-        self.edit_in_place(photo, source)
-        self.save_photo(photo, output, source)
+        check_fits(photo, output, self.scale)
+        self.save_photo(self.edited_photo(photo, source), output, source)
 
     def job_digest(self, source: Path) -> str:
         """Changes with anything that would change the frames."""
-        stat, models = source.stat(), (self.finder.detector.digest, self.finder.landmarker.model.digest)
+        stat, models = source.stat(), [self.enlarger and self.enlarger.model.digest]
+        if self.painter:
+            models += [self.finder.detector.digest, self.finder.landmarker.model.digest, self.painter.digest]
         file = (source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
         digest = hashlib.sha256(
-            ascii((version("mien"), version("av"), file, models, self.painter.digest, self.settings)).encode()
+            ascii((version("mien"), version("av"), file, models, self.scale, self.settings)).encode()
         )
         digest.update(self.face_file.path.read_bytes() if self.face_file else b"")
         return digest.hexdigest()
@@ -121,7 +146,7 @@ class Pipeline:
         from mien.media.video_writer import VideoWriter
 
         settings = self.settings
-        with Video(source) as video, blame(output, "cannot be written", sqlite3.Error, *VIDEO_ERRORS):
+        with Video(source, self.scale) as video, blame(output, "cannot be written", sqlite3.Error, *VIDEO_ERRORS):
             cut = Cut(video.begins + (settings.start or -math.inf), video.begins + (settings.end or math.inf))
             first, last = max(cut.start, video.begins), min(cut.end, video.begins + (video.seconds or math.inf))
             if first >= last:
@@ -134,6 +159,8 @@ class Pipeline:
                     if start > cut.start:
                         log.info("%s: resuming at %.1f s", source, start)
                     frames = video.frames(start, cut.end, numbered=self.face_file is not None)
+                    if enlarger := self.enlarger:
+                        frames = (video.enlarged(frame, enlarger.fill) for frame in frames)
                     with closing(self.edited(frames, source, tally, min(core_count() // 2, 4) or 1)) as edited:
                         for frame in edited:
                             writer.write(frame, tally.edited)

@@ -3,23 +3,40 @@
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from mien.errors import UsageError
 
-RECIPE_MINUTES = {
+RECIPE_MINUTES = {  # by default
     "swap": 2.0,
+    "look": 10.0,
+    "upscaler": 10.0,
+    "restore": 10.0,
+    "blender": 3.0,
     "detector": 30.0,
     "landmarks": 30.0,
     "identity": 30.0,
     "mask": 10.0,
     "mtcnn": 10.0,
-}  # by default
-ARCHS = {"landmarks": ("nose", "imm58", "resnet18", "fan", "fan4")}  # beside each recipe's default
+}
+ARCHS = {  # beside each recipe's default
+    "landmarks": ("nose", "imm58", "resnet18", "fan", "fan4"),
+    "look": ("cyclegan",),
+    "upscaler": ("srresnet", "edsr"),
+}
+# What `--set` can change, by recipe and arch, with the defaults.
+TUNING: dict[tuple[str, str], dict[str, float]] = {
+    ("look", "cyclegan"): {"cycle": 10, "identity": 1, "pixel-identity": 0, "depth": 3, "generator-updates": 1},
+    ("upscaler", ""): {"damaged": 0.3, "perceptual": 0, "adversarial": 0},
+    ("upscaler", "srresnet"): {"damaged": 0, "perceptual": 0.002, "adversarial": 0},
+    ("upscaler", "edsr"): {"damaged": 0, "perceptual": 0.002, "adversarial": 0},
+}
 EASES = ("smooth", "linear")
 COLOR_NAMES = ("light", "mean", "none")
+BLEND_NAMES = ("feather", "poisson", "gp-gan")
+MOST_STRENGTH = 2
 
 ModelName = str | os.PathLike[str]  # a bundled name, a path or an hf:// address
 
@@ -36,34 +53,62 @@ def check_range(name: str, value: float | None, low: float, high: float) -> None
         raise UsageError(f"{name} must be from {low} to {high}")
 
 
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in choices:
+        raise UsageError(f"{name} must be one of {', '.join(map(str, choices))}")
+
+
 @dataclass(frozen=True)
 class TrainSettings:
+    recipe: str
     folder: Path
     minutes: float
     arch: str = ""
     seed: int = 0
     who: tuple[Path | None, ...] = ()  # for each source, a photo of the person to learn
+    attribute: str = ""  # the column of a table that a look is to learn
+    names: tuple[str, ...] = ()  # for the cards of a look's two directions
+    changes: Mapping[str, float] = field(default_factory=dict)  # to the method's tuning
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         if not 0 < self.minutes < math.inf:
             raise UsageError("minutes must be a number above 0")
+        if self.arch and self.arch not in (others := ARCHS.get(self.recipe, ())):
+            raise UsageError(
+                f"{self.recipe} has no arch {self.arch!r}; beside its default it has: {', '.join(others) or 'none'}"
+            )
+        if len(self.names) not in (0, 2):
+            raise UsageError("names must be two: one for each direction")
+        for name, value in self.changes.items():
+            if name not in (known := TUNING.get((self.recipe, self.arch), {})):
+                raise UsageError(f"this method has no setting {name!r}; it has: {', '.join(known) or 'none'}")
+            check_range(name, value, 0, 1000)
+
+    @property
+    def tuning(self) -> dict[str, float]:
+        return {**TUNING.get((self.recipe, self.arch), {}), **self.changes}
+
+    @property
+    def method(self) -> list[str]:
+        """As command-line words, the choices that a resumed run must share."""
+        words = ["--arch", self.arch] * bool(self.arch) + ["--attribute", self.attribute] * bool(self.attribute)
+        return words + [word for name, value in sorted(self.changes.items()) for word in ("--set", f"{name}={value:g}")]
 
 
 @dataclass(frozen=True)
 class EditSettings:
     all_faces: bool = False
-    strength: float = 1.0
-    color: str = "light"
+    color: str | None = None  # by default, what suits each model
+    blend: str = "feather"
     start: float | None = None
     end: float | None = None
     quality: int | None = None
 
     def __post_init__(self) -> None:
-        if not 0 < self.strength <= 1:
-            raise UsageError("strength must be above 0 and at most 1")
-        if self.color not in COLOR_NAMES:
-            raise UsageError(f"color must be one of {', '.join(COLOR_NAMES)}")
+        if self.color is not None:
+            check_choice("color", self.color, COLOR_NAMES)
+        check_choice("blend", self.blend, BLEND_NAMES)
         check_range("quality", self.quality, 1, 100)
         if not 0 <= (self.start or 0) < (math.inf if self.end is None else self.end):
             raise UsageError("start must be at least 0, and end must come after it")
@@ -86,7 +131,6 @@ class MorphSettings:
         check_range("hold", self.hold, 0, 600)
         check_range("size", self.size, 64, 4096)
         check_range("quality", self.quality, 1, 100)
-        if self.ease not in EASES:
-            raise UsageError(f"ease must be one of {', '.join(EASES)}")
+        check_choice("ease", self.ease, EASES)
         if (self.size or 0) % 2:
             raise UsageError("size must be even")

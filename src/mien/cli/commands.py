@@ -1,7 +1,6 @@
 """Each command, as a thin call to its verb."""
 
 import json
-from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 import mien
-from mien.cli.reporting import plain, print_fields, reporting
-from mien.settings import ARCHS, COLOR_NAMES, EASES, RECIPE_MINUTES, EditSettings, MorphSettings
+from mien.cli.reporting import plain, print_fields, print_paths, reporting
+from mien.cli.train import Folder, train
+from mien.settings import BLEND_NAMES, COLOR_NAMES, EASES, EditSettings, MorphSettings
 
 app = typer.Typer(
     help="Edit faces in photos and video. Every edit is marked as one.",
@@ -19,30 +19,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-train = typer.Typer(help="Train a model. The same command again resumes.", no_args_is_help=True)
 app.add_typer(train, name="train")
 
 Inputs = Annotated[list[Path], Argument(help="Photos, videos or folders.", readable=False)]
-Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
-Minutes = Annotated[float, Option(help="Time for the whole command.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace existing outputs.")]
 Quality = Annotated[int | None, Option(help="Encoder quality, 1 to 100.")]
 Faces = Annotated[Path | None, Option(metavar="FILE", help="Use these lines of `mien detect --json`.")]
 Certificate = Annotated[Path | None, Option(envvar="MIEN_CERTIFICATE", help="Sign with this PEM chain.")]
 Key = Annotated[Path | None, Option(envvar="MIEN_KEY", help="The certificate's PEM key.")]
+Output = Annotated[Path | None, Option("--output", "-o", help="A file, or a folder. By default, beside the input.")]
+Start = Annotated[float | None, Option(help="Keep the video from this second.")]
+End = Annotated[float | None, Option(help="Keep the video up to this second.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def print_paths(write: Callable[[], Iterable[Path]]) -> None:
-    written: Iterable[Path] = []
-    try:
-        written = write()
-    except mien.BatchError as error:
-        written = error.written
-        raise
-    finally:
-        for path in written:
-            print(plain(path))
 
 
 @app.command()
@@ -50,20 +38,22 @@ def edit(
     inputs: Inputs,
     models: Annotated[
         list[str],
-        Option("--with", metavar="MODEL", help="An .onnx file or hf://owner/repo/file.onnx. Repeat to chain."),
+        Option("--with", metavar="MODEL", help="A name from `mien models`, an .onnx file or hf://... Repeat to chain."),
     ],
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="A file, or a folder. By default, beside the input.")
-    ] = None,
+    output: Output = None,
     only: Annotated[
         list[Path] | None, Option(metavar="PHOTO", help="Change only this person. Repeat for more.")
     ] = None,
     all_faces: Annotated[bool, Option("--all", help="Change every face.")] = False,
-    strength: Annotated[float, Option(help="How much of the edit shows, up to 1.")] = 1.0,
-    color: Annotated[str, Option(help=f"Colour matching: {', '.join(COLOR_NAMES)}.")] = EditSettings.color,
+    strength: Annotated[
+        list[float] | None, Option(help="From 0 (none) through 1 to 2 (exaggerated). Once, or once for each model.")
+    ] = None,
+    color: Annotated[str | None, Option(help=f"Colour matching: {', '.join(COLOR_NAMES)}.")] = None,
+    blend: Annotated[str, Option(help=f"Joining the edge: {', '.join(BLEND_NAMES)}.")] = EditSettings.blend,
+    scale: Annotated[int, Option(help="Enlarge the whole result 2 or 4 times.")] = 1,
     faces: Faces = None,
-    start: Annotated[float | None, Option(help="Keep the video from this second.")] = None,
-    end: Annotated[float | None, Option(help="Keep the video up to this second.")] = None,
+    start: Start = None,
+    end: End = None,
     quality: Quality = None,
     overwrite: Overwrite = False,
     certificate: Certificate = None,
@@ -78,9 +68,43 @@ def edit(
                 output,
                 only=only or (),
                 all_faces=all_faces,
-                strength=strength,
+                strength=strength or 1.0,
                 color=color,
+                blend=blend,
+                scale=scale,
                 faces=faces,
+                start=start,
+                end=end,
+                quality=quality,
+                overwrite=overwrite,
+                certificate=certificate,
+                key=key,
+                progress=progress,
+            )
+        )
+
+
+@app.command()
+def upscale(
+    inputs: Inputs,
+    output: Output = None,
+    scale: Annotated[int, Option(help="2 or 4.")] = 2,
+    model: Annotated[str, Option("--with", metavar="MODEL", help="An upscaler of your own.")] = "upscaler",
+    start: Start = None,
+    end: End = None,
+    quality: Quality = None,
+    overwrite: Overwrite = False,
+    certificate: Certificate = None,
+    key: Key = None,
+) -> None:
+    """Enlarge photos and video."""
+    with reporting() as progress:
+        print_paths(
+            lambda: mien.upscale(
+                inputs,
+                output,
+                scale=scale,
+                model=model,
                 start=start,
                 end=end,
                 quality=quality,
@@ -173,46 +197,9 @@ def extract(
         print_paths(lambda: mien.extract(inputs, output, size=size, progress=progress))
 
 
-@train.command()
-def swap(
-    a: Annotated[Path, Argument(help="One person: a video, a photo or a folder.")],
-    b: Annotated[Path, Argument(help="The other.")],
-    output: Folder,
-    minutes: Minutes = RECIPE_MINUTES["swap"],
-    a_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in A, if not the one seen most.")] = None,
-    b_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in B.")] = None,
-) -> None:
-    """Learn to swap two people's faces, both ways."""
-    with reporting() as progress:
-        print_paths(
-            lambda: mien.train("swap", a, b, output=output, minutes=minutes, who=(a_is, b_is), progress=progress)
-        )
-
-
-def add_recipe(recipe: str, summary: str) -> None:
-    @train.command(recipe, help=summary)
-    def command(
-        data: list[Path],
-        output: Folder,
-        minutes: Minutes = RECIPE_MINUTES[recipe],
-        arch: Annotated[
-            str, Option(help=f"A reference network: {', '.join(ARCHS.get(recipe, ()))}.", hidden=recipe not in ARCHS)
-        ] = "",
-    ) -> None:
-        with reporting() as progress:
-            print_paths(lambda: mien.train(recipe, *data, output=output, minutes=minutes, arch=arch, progress=progress))
-
-
-add_recipe("detector", "Learn to find faces, from WIDER FACE.")
-add_recipe("mtcnn", "Learn the reference MTCNN detector, from WIDER FACE.")
-add_recipe("landmarks", "Learn landmarks, from photos with .pts, .asf or dlib XML points.")
-add_recipe("identity", "Learn to tell people apart, from photos labelled by person.")
-add_recipe("mask", "Learn what covers a face, from photos with label maps.")
-
-
 @app.command()
 def evaluate(model: str, data: Path, as_json: Json = False) -> None:
-    """Score a detector, landmarker, identity or mask model on a labelled set."""
+    """Score a detector, landmarker, identity, mask or upscaler on a labelled set."""
     with reporting() as progress:
         scores = mien.evaluate(model, data, progress=progress)
     print(json.dumps(scores)) if as_json else print_fields(scores)

@@ -3,8 +3,9 @@
 import logging
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import typer
@@ -44,6 +45,18 @@ def print_fields(fields: dict[str, Any], indent: str = "") -> None:
                 if value is None or isinstance(value, bool)
                 else plain(value),
             )
+
+
+def print_paths(write: Callable[[], Iterable[Path]]) -> None:
+    written: Iterable[Path] = []
+    try:
+        written = write()
+    except BatchError as error:
+        written = error.written
+        raise
+    finally:
+        for path in written:
+            print(plain(path))
 
 
 class Messages(logging.Handler):

@@ -1,11 +1,15 @@
 """Soft edges, and one patch laid over another."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
-from mien.face import Patch
+from mien.face import Change, Patch
+from mien.geometry import moved
 
 FEATHER = 1 / 42  # of the crop's side
+SOFTER_BY_NATURE = 1.3  # two people's faces can differ so much through one lens
 
 
 def feathered(alpha: np.ndarray) -> np.ndarray:
@@ -20,9 +24,43 @@ def over(patch: Patch, pixels: np.ndarray) -> np.ndarray:
     return pixels + (patch.pixels - pixels) * patch.alpha[..., None]
 
 
-def stacked(upper: Patch, lower: Patch | None) -> Patch:
-    """The one patch that does what both would."""
-    if lower is None:
-        return upper
-    alpha = upper.alpha + lower.alpha * (1 - upper.alpha)
-    return Patch(over(Patch(upper.pixels, upper.alpha / alpha.clip(1e-6)), lower.pixels), alpha)
+def movable(bare_face: np.ndarray) -> np.ndarray:
+    """Where pixels may be moved: the face and a fringe round it, so that a jaw can change but a hand stays put."""
+    coarse = cv2.GaussianBlur(cv2.resize(bare_face, (32, 32), interpolation=cv2.INTER_AREA), (0, 0), 1.5)
+    return cv2.resize(((coarse - 0.05) * 2).clip(0, 1) * np.pad(np.ones((30, 30), np.float32), 1), bare_face.shape)
+
+
+def confined(patch: Patch, bare_face: np.ndarray | None) -> Patch:
+    """With soft edges, and kept to the bare face where that is given."""
+    if bare_face is None:
+        return replace(patch, alpha=feathered(patch.alpha))
+    flow = None if patch.flow is None else patch.flow * movable(bare_face)[..., None]
+    return replace(patch, alpha=feathered(patch.alpha * bare_face), flow=flow)
+
+
+def softness(rgb: np.ndarray, weight: np.ndarray) -> float:
+    """Coarse detail over fine detail, which contrast does not change."""
+    grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (0.7, 1.4, 3))
+    return float((np.vdot(np.abs(middle - coarse), weight) + 1) / (np.vdot(np.abs(fine - middle), weight) + 1))
+
+
+def as_soft_as(patch: Patch, crop: np.ndarray) -> Patch:
+    """A crisp face on a head that is blurred by movement or focus looks stuck on."""
+    excess = softness(crop, patch.alpha) / softness(patch.pixels, patch.alpha) - SOFTER_BY_NATURE
+    if excess <= 0:
+        return patch
+    return replace(patch, pixels=cv2.GaussianBlur(patch.pixels, (0, 0), min(2 * excess**0.5, 3)))
+
+
+def changed(earlier: Change | np.ndarray, patch: Patch, strength: float = 1.0) -> Change:
+    """The one change that does what `earlier` and then `patch` would. A bare crop stands for no change so far."""
+    share = replace(patch, alpha=patch.alpha * np.float32(strength))
+    keep = (1 + share.alpha * ((0 if patch.detail is None else patch.detail) - 1)).clip(0)
+    flow = None if patch.flow is None else patch.flow * np.float32(strength)
+    if isinstance(earlier, np.ndarray):
+        added = over(share, earlier.astype(np.float32)) - earlier * keep[..., None]
+        return Change(earlier, moved(keep, flow), moved(added, flow), flow)
+    added = over(share, earlier.pixels) + (earlier.added - earlier.pixels) * keep[..., None]
+    both = flow if earlier.flow is None else moved(earlier.flow, flow) + (0 if flow is None else flow)
+    return Change(earlier.crop, moved(keep * earlier.keep, flow), moved(added, flow), both, earlier.grain)

@@ -3,16 +3,19 @@
 Only crops are ever converted, so the cost follows the face and every other sample stays exact.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
 
-from mien.face import Patch
-from mien.geometry import Size, footprint, inverse, scaling, translation, warp
+from mien.face import Change
+from mien.geometry import Size, footprint, inverse, moved, scale_of, scaling, translation, warp
 from mien.media.colours import Colours, photo_colours
 
 STRIP_ROWS = 512  # bounds the memory that a huge face needs
+GRAIN = 4 / 255  # anything stronger is a feature
 
 
 def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -> tuple[np.ndarray, Size]:
@@ -62,28 +65,52 @@ class Canvas:
         picked = cv2.warpAffine(plane.samples, to_plane[:2], size_wh, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
         return cv2.convertScaleAbs(picked, alpha=255 / self.peak)
 
-    def paste(self, patch: Patch, matrix: np.ndarray) -> None:
-        """Lay `patch` where `crop` with the same matrix would have looked."""
-        x, y, width, height = cv2.boundingRect((patch.alpha > 0).view(np.uint8))
-        samples = self.colours.from_rgb(patch.pixels, lambda: self.samples(matrix, patch.alpha.shape[::-1]))
-        from_patch, first = inverse(matrix), 0
-        for plane in self.planes:
-            to_plane, channels = plane.from_upright @ from_patch, plane.samples.shape[2]
-            new = np.ascontiguousarray(samples[..., first : first + channels])
+    def paste(self, change: Change, matrix: np.ndarray) -> None:
+        """Make `change` where `crop` with the same matrix would have looked."""
+        under = cache(lambda: self.samples(matrix, change.keep.shape[::-1]))
+        new, old = (self.colours.from_rgb(rgb, under) for rgb in (change.pixels, change.base))
+        added, gain = new - old * change.keep[..., None], change.keep - 1
+        layers = np.dstack([gain, change.added] if change.flow is None else [gain, change.added, change.flow])
+        x, y, width, height = cv2.boundingRect(
+            (np.abs(layers) @ np.ones(layers.shape[2], np.float32) > 0).view(np.uint8)
+        )
+        for number, (plane, own) in enumerate(self.by_plane(added)):
+            to_plane = plane.from_upright @ inverse(matrix)
             x1, y1, x2, y2 = footprint(to_plane @ translation(x, y), (width, height), plane.samples.shape[1::-1])
-            for top in range(y1, y2, STRIP_ROWS) if x2 > x1 else ():
-                strip = plane.samples[top : min(top + STRIP_ROWS, y2), x1:x2]
-                self._blend(strip, new, patch.alpha, translation(-x1, -top) @ to_plane, sharp=not first)
-            first += channels
+            if width and x2 > x1 and y2 > y1:
+                region, to_region = plane.samples[y1:y2, x1:x2], translation(-x1, -y1) @ to_plane
+                self._apply(region, change, gain, own, to_region, sharp=not number)
 
-    def _blend(self, strip: np.ndarray, new: np.ndarray, alpha: np.ndarray, matrix: np.ndarray, sharp: bool) -> None:
-        size_wh = strip.shape[1::-1]
-        mixed = warp(new, matrix, size_wh, sharp=sharp).reshape(strip.shape)
-        old = strip.astype(np.float32)
-        mixed -= old
-        mixed *= warp(alpha, matrix, size_wh)[..., None]
-        mixed += old
-        strip[:] = np.rint(mixed, out=mixed).clip(0, self.peak, out=mixed)
+    def by_plane(self, samples: np.ndarray) -> Iterator[tuple[Plane, np.ndarray]]:
+        for plane, own in zip(self.planes, np.dsplit(samples, len(self.planes)), strict=True):
+            yield plane, np.ascontiguousarray(own)
+
+    def _apply(
+        self, region: np.ndarray, change: Change, gain: np.ndarray, added: np.ndarray, matrix: np.ndarray, sharp: bool
+    ) -> None:
+        flow = None if change.flow is None else cv2.transform(change.flow, matrix[:2, :2])
+        source = region if flow is None else region.copy()
+        for top in range(0, len(region), STRIP_ROWS):
+            strip, to_strip = region[top : top + STRIP_ROWS], translation(0, -top) @ matrix
+            size_wh, old = strip.shape[1::-1], strip
+            if flow is not None:
+                old = moved(source, warp(flow + np.array([0, top], np.float32), to_strip, size_wh), sharp=sharp)
+            strip_gain = warp(gain, to_strip, size_wh, sharp=sharp)
+            floats = old.astype(np.float32).reshape(strip.shape)
+            mixed = warp(added, to_strip, size_wh, sharp=sharp).reshape(strip.shape)
+            mixed += floats
+            if change.grain and sharp:
+                # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
+                grain = floats - cv2.medianBlur(old, 3 if scale_of(matrix) < 2.5 else 5).reshape(strip.shape)
+                floats -= grain.clip(-GRAIN * self.peak, GRAIN * self.peak, out=grain)
+            floats *= strip_gain[..., None]
+            mixed += floats
+            strip[:] = np.rint(mixed, out=mixed).clip(0, self.peak, out=mixed)
+
+
+Fill = Callable[
+    [Canvas, Canvas], None
+]  # draws the first picture on the second, which is a whole number of times as large
 
 
 @dataclass(frozen=True, eq=False)

@@ -43,7 +43,7 @@ VIDEO_SUFFIXES = {
 
 
 def takes(encoder: str, layout: Layout, video: Video) -> bool:
-    width, height = video.size_wh
+    width, height = video.output_wh
     odd = (width % 2 and layout.chroma != "444") or (height % 2 and layout.chroma == "420")
     if encoder in ("libx264", "libx265") and (odd or layout.alpha):
         return False
@@ -113,7 +113,7 @@ def add_picture_stream(
     stream = output.add_stream(encoder, video.rate, options, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
     codec = stream.codec_context
-    codec.width, codec.height = video.size_wh
+    codec.width, codec.height = video.output_wh
     # The old names for full range are the same pixels: converting would only cost time.
     same = first.format.name.replace("yuvj", "yuv") == layout.name and encoder in ("libx264", "libx265")
     codec.pix_fmt = first.format.name if same else layout.name

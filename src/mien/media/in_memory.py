@@ -32,7 +32,8 @@ def photo_of(picture: Picture) -> Photo:
 
 def picture_like(given: Picture, photo: Photo) -> Picture:
     if isinstance(given, np.ndarray):
-        return samples_of(photo.pages[0]).reshape(given.shape)
+        samples = samples_of(photo.pages[0])
+        return samples.reshape(*samples.shape[:2], *given.shape[2:])
     image = image_of(photo.pages[0])
     if photo.metadata.icc_profile:
         image.info["icc_profile"] = photo.metadata.icc_profile

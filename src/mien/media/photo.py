@@ -6,7 +6,7 @@ import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ import cv2
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageMode, ImageSequence, JpegImagePlugin, UnidentifiedImageError
-from PIL.ExifTags import Base
+from PIL.ExifTags import IFD, Base
 
 from mien.errors import FileError, blame
-from mien.media.canvas import Canvas, Frame
+from mien.media.canvas import Canvas, Fill, Frame
 from mien.media.metadata import Metadata, read_metadata
 
 log = logging.getLogger(__name__)
@@ -57,12 +57,32 @@ class Photo:
     def turn(self) -> np.ndarray:
         return np.array(TURNS.get(self.metadata.exif.get(Base.Orientation, 1), np.eye(2)))
 
+    @property
+    def transfer(self) -> int:
+        return (self.metadata.code_points or (0, 0))[1]
+
     def frames(self) -> Iterator[Frame]:
         """Pasting on their canvases changes this photo."""
-        transfer, milliseconds = (self.metadata.code_points or (0, 0))[1], 0.0
+        milliseconds = 0.0
         for index, page in enumerate(self.pages):
-            yield Frame(Canvas.of(page.pixels, self.turn, transfer), index, milliseconds / 1000)
+            yield Frame(Canvas.of(page.pixels, self.turn, self.transfer), index, milliseconds / 1000)
             milliseconds += page.milliseconds
+
+    def enlarged(self, scale: int, fill: Fill, name: Path | str) -> "Photo":
+        if sum(np.prod(page.pixels.shape[:2]) for page in self.pages) * scale**2 > MOST_PIXELS:
+            raise FileError(name, f"would be over the limit of {MOST_PIXELS // 10**6} megapixels at {scale}x")
+        pages = []
+        for page in self.pages:
+            height, width, channels = page.pixels.shape
+            pixels = np.empty((height * scale, width * scale, channels), page.pixels.dtype)
+            fill(*(Canvas.of(each, None, self.transfer) for each in (page.pixels, pixels)))
+            size_wh = pixels.shape[1::-1]
+            alpha = None if page.alpha is None else cv2.resize(page.alpha, size_wh, interpolation=cv2.INTER_CUBIC)
+            pages.append(Page(pixels, alpha, page.milliseconds))
+        camera = self.metadata.exif.get(IFD.Exif, {})
+        for tag in camera.keys() & {Base.ExifImageWidth, Base.ExifImageHeight}:
+            del camera[tag]
+        return replace(self, pages=pages)
 
 
 @contextmanager

@@ -38,11 +38,11 @@ DEFAULT_QUALITY = {"JPEG": 95, "WEBP": 95, "HEIF": 70, "AVIF": 90}
 FAST_CODING: dict[str, dict[str, Any]] = {"HEIF": {"enc_params": {"preset": "superfast"}}, "AVIF": {"speed": 8}}
 
 
-def check_fits(photo: Photo, path: Path) -> None:
+def check_fits(photo: Photo, path: Path, scale: int) -> None:
     kind = PHOTO_SUFFIXES[path.suffix.lower()]
     if len(photo.pages) > 1 and kind not in HOLD_PAGES:
         raise FileError(path, f"{kind} cannot hold the {len(photo.pages)} frames of this picture")
-    if max(photo.pages[0].pixels.shape[:2]) > LONGEST_SIDES.get(kind, np.inf):
+    if max(photo.pages[0].pixels.shape[:2]) * scale > LONGEST_SIDES.get(kind, np.inf):
         raise FileError(path, f"{kind} cannot hold a side over {LONGEST_SIDES[kind]} px")
 
 

@@ -17,10 +17,11 @@ import numpy as np
 
 from mien.errors import FileError, blame
 from mien.geometry import Size, scaling, translation
-from mien.media.canvas import Canvas, Frame, Plane, upright_view
+from mien.media.canvas import Canvas, Fill, Frame, Plane, upright_view
 from mien.media.colours import BT601, BT709, BT2020, video_colours
 from mien.media.container import (
     INDEXED,
+    MOST_FRAME_PIXELS,
     VIDEO_ERRORS,
     is_broadcast,
     kind_of,
@@ -76,9 +77,9 @@ def plane_views(size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float
 
 
 class Video:
-    """An open video file. `first` is its first frame, whose size and colours the output takes."""
+    """An open video file. `first` is its first frame, whose colours the output takes, and size x `scale`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, scale: int = 1) -> None:
         self.path = path
         self.container = open_container(path)
         self.stream = picture_stream(self.container, path)
@@ -109,9 +110,11 @@ class Video:
         # Any angle may be stored, but cameras store quarter turns and mirrors.
         a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
         turn = (a or 1, 0, 0, d or 1) if abs(a) >= abs(b) else (0, c or 1, b, 0)
-        self.views = plane_views(
-            self.size_wh, self.layout.chroma, tuple(np.sign(turn).tolist()), float(self.pixel_aspect)
-        )
+        self.turn, self.output_wh = tuple(np.sign(turn).tolist()), (first.width * scale, first.height * scale)
+        if math.prod(self.output_wh) > MOST_FRAME_PIXELS:
+            raise FileError(path, f"would have frames over the limit of 8192 x 8192 pixels at {scale}x")
+        if scale > 1 and first.interlaced_frame:
+            raise FileError(path, "is interlaced, and enlarging would mix its fields; deinterlace it first")
         shares = LUMA_SHARES.get(self.first.colorspace, BT709 if min(self.size_wh) > 576 else BT601)
         self.colours = video_colours(3, self.layout.bits, shares, self.first.color_range == FULL_RANGE, first.color_trc)
 
@@ -140,8 +143,16 @@ class Video:
             return frame
         return frame.reformat(*self.size_wh, self.layout.name)
 
-    def canvas(self, frame: av.VideoFrame) -> Canvas:
-        kind, (views, shown_wh) = np.uint8 if self.layout.bits == 8 else np.uint16, self.views
+    def enlarged(self, frame: VideoFrame, fill: Fill) -> VideoFrame:
+        assert frame.decoded is not None
+        larger = frame.decoded.reformat(*self.output_wh, interpolation="BICUBIC")  # for its tags and its alpha
+        fill(self.canvas(frame.decoded, as_stored=True), self.canvas(larger, as_stored=True))
+        return VideoFrame(self.canvas(larger), frame.index, frame.time, larger)
+
+    def canvas(self, frame: av.VideoFrame, *, as_stored: bool = False) -> Canvas:
+        showing = ((1, 0, 0, 1), 1.0) if as_stored else (self.turn, float(self.pixel_aspect))
+        views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, *showing)
+        kind = np.uint8 if self.layout.bits == 8 else np.uint16
         planes = tuple(
             Plane(np.frombuffer(plane, kind).reshape(plane.height, -1, 1)[:, : plane.width], view)  # type: ignore
             for plane, view in zip(frame.planes, views, strict=False)

@@ -1,4 +1,4 @@
-"""Scoring an analysis model on a labelled set, through the code that editing uses."""
+"""Scoring a model on a labelled set, through the code that editing uses."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +12,15 @@ from mien.analysis.finder import Finder, search_side
 from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Square
 from mien.analysis.mask import Masker
+from mien.enlarger import Enlarger
 from mien.errors import FileError
 from mien.face import box_around, eye_distance
 from mien.geometry import overlaps, warp
 from mien.media.canvas import Canvas
+from mien.media.sources import media_in
 from mien.model_files.store import load_model
 from mien.settings import ModelName, Progress
+from mien.training.data.augment import bicubic
 from mien.training.data.parsing import bare_face, labelled_photos, read_labels
 from mien.training.data.people import read_pairs
 from mien.training.data.photos import main_landmarks, read_rgb
@@ -27,6 +30,7 @@ from mien.training.data.wider import read_wider
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
 MISS_ERROR = 10.0
 FOLDS = 10
+STUDIO_LUMA = np.array([0.299, 0.587, 0.114]) * 219 / 255
 LIGHTNESS_EDGES, SIZE_EDGES = (45, 65), (64, 160)
 
 Item = TypeVar("Item")
@@ -156,11 +160,32 @@ def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
     return broken_down("overlap", scores, face_traits)
 
 
+def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
+    """As in the papers: shrunk four times with bicubic, and compared on luma, less a border."""
+    enlarger, rows, seconds, pixels = Enlarger(name, 4), [], 0.0, 0
+    for path in counted(media_in(folder), progress):
+        image = read_rgb(path)
+        if min(image.shape[:2]) < 16:
+            raise FileError(path, "is too small to score on")
+        true = image[: len(image) // 4 * 4, : image.shape[1] // 4 * 4]
+        height, width = true.shape[:2]
+        small, found, began = bicubic(true, (width // 4, height // 4)), np.empty_like(true), time.process_time()
+        enlarger.fill(Canvas.of(small), Canvas.of(found))
+        seconds, pixels = seconds + time.process_time() - began, pixels + width * height // 16
+        errors = [
+            (each.astype(float) - true)[4:-4, 4:-4] @ STUDIO_LUMA for each in (found, bicubic(small, (width, height)))
+        ]
+        rows.append([10 * np.log10(255**2 / max(np.mean(error**2), 1e-4)) for error in errors])
+    own, plain = np.mean(rows, axis=0).tolist()
+    return {"luma dB": own, "bicubic dB": plain, "gain dB": own - plain, "s per megapixel": seconds / pixels * 1e6}
+
+
 SCORERS: dict[str, Callable[[ModelName, Path, Progress], Scores]] = {
     "detector": score_detector,
     "landmarks": score_landmarks,
     "identity": score_identity,
     "mask": score_mask,
+    "upscaler": score_upscaler,
 }
 
 

@@ -1,9 +1,16 @@
 """Losses that compare pictures."""
 
+import torch
+from safetensors import safe_open
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, conv2d, max_pool2d, mse_loss
+
+from mien.model_files.store import download
 
 FLAT = 0.03**2  # variance below which structure is noise
+VGG_WEIGHTS = "hf://timm/vgg16.tv_in1k/model.safetensors"
+VGG_LAYERS = (0, 2, 5, 7, 10)  # the first five convolutions, by their numbers in the file
+IMAGENET_MEAN, IMAGENET_SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
 
 def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
@@ -19,3 +26,30 @@ def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor
         weight = avg_pool2d(weight, 2)
         total = total + ((error - (first - second).square()) / (power - first**2 - second**2 + FLAT) * weight).mean()
     return total / 2
+
+
+def least_squares(verdicts: Tensor, real: bool) -> Tensor:
+    return (verdicts.float() - float(real)).square().mean()
+
+
+class PerceptualLoss:
+    """Squared differences after VGG-16's second and fifth convolutions. Its weights come from the hub."""
+
+    def __init__(self) -> None:
+        with safe_open(download(VGG_WEIGHTS), "pt") as file:
+            self.layers = [
+                [file.get_tensor(f"features.{at}.{part}") for part in ("weight", "bias")] for at in VGG_LAYERS
+            ]
+
+    def features(self, planes: Tensor) -> list[Tensor]:
+        results, planes = [], (planes - IMAGENET_MEAN) / IMAGENET_SPREAD
+        for number, (weight, bias) in enumerate(self.layers, 1):
+            results.append(planes := conv2d(planes, weight, bias, padding=1).relu())
+            planes = planes if number % 2 else max_pool2d(planes, 2)
+        return [results[1], results[4]]
+
+    def __call__(self, drawn: Tensor, true: Tensor) -> Tensor:
+        """Of (N, 3, H, W) values from 0 to 1."""
+        return torch.stack(
+            [mse_loss(*pair) for pair in zip(self.features(drawn), self.features(true), strict=True)]
+        ).mean()

@@ -24,8 +24,8 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: list[Tensor], weight_decay: float) -> None:
-        super().__init__([{"params": parameters}], {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, parameters: list[Tensor], weight_decay: float, momentum: float) -> None:
+        super().__init__([{"params": parameters}], {"lr": 0.0, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -36,8 +36,8 @@ class Muon(torch.optim.Optimizer):
             state = self.state[weight]
             if not state:
                 state["momentum"] = torch.zeros_like(weight)
-            state["momentum"].lerp_(weight.grad, 0.1)
-            ahead = weight.grad.lerp(state["momentum"], 0.9).flatten(1)
+            state["momentum"].lerp_(weight.grad, 1 - group["momentum"])
+            ahead = weight.grad.lerp(state["momentum"], group["momentum"]).flatten(1)
             weight.mul_(1 - group["lr"] * group["weight_decay"])
             # This scale gives updates the size of Adam's, so that one rate serves both.
             weight.add_(orthogonalise(ahead).reshape(weight.shape), alpha=-group["lr"] * 0.2 * max(ahead.shape) ** 0.5)
@@ -46,18 +46,32 @@ class Muon(torch.optim.Optimizer):
 class Optimiser:
     """Updates one network at a rate that warms up, holds, and falls to nothing as the time runs out."""
 
-    def __init__(self, net: nn.Module, rate: float, weight_decay: float = 0.0, *, adam_only: bool = False) -> None:
+    def __init__(
+        self,
+        net: nn.Module,
+        rate: float,
+        weight_decay: float = 0.0,
+        *,
+        adam_only: bool = False,
+        betas: tuple[float, float] = (0.9, 0.99),
+    ) -> None:
         hidden: list[Tensor] = []
         rest: list[Tensor] = []
         for name, weight in net.named_parameters():
             is_hidden = weight.ndim == 4 and weight.shape[1] > 4 and "head" not in name
             (hidden if is_hidden and not adam_only else rest).append(weight)
         self.net, self.rate, self.steps = net, rate, 0
-        self.parts = [Muon(hidden, weight_decay), torch.optim.Adam(rest, betas=(0.9, 0.99), fused=True)]
+        self.parts = [Muon(hidden, weight_decay, betas[0]), torch.optim.Adam(rest, betas=betas, fused=True)]
 
     def update(self, loss: Tensor, progress: float) -> None:
+        self.measure(loss)
+        self.move(progress)
+
+    def measure(self, loss: Tensor, *, keep_graph: bool = False) -> None:
         self.net.zero_grad()
-        loss.backward()
+        loss.backward(inputs=list(self.net.parameters()), retain_graph=keep_graph)
+
+    def move(self, progress: float) -> None:
         if not nn.utils.clip_grad_norm_(self.net.parameters(), 10.0).isfinite():
             return
         self.steps += 1
@@ -81,3 +95,16 @@ class Optimiser:
             weight = part.param_groups[0]["params"][int(index)]
             # Fused updates need the state in the weight's own memory layout.
             part.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value
+
+
+class Rivals(Optimiser):
+    """A generator's optimiser and its critic's, saved as one."""
+
+    def __init__(self, generator: Optimiser, critic: Optimiser) -> None:
+        self.generator, self.critic, self.parts = generator, critic, generator.parts + critic.parts
+
+    def update_both(self, generator_loss: Tensor, critic_loss: Tensor, progress: float) -> None:
+        """From one pass through both networks."""
+        self.critic.measure(critic_loss, keep_graph=True)
+        self.generator.update(generator_loss, progress)
+        self.critic.move(progress)

@@ -20,7 +20,12 @@ from mien.training.recipe import Recipe
 log = logging.getLogger(__name__)
 
 
-def recipe_class(name: str) -> Callable[[Sequence[Path], TrainSettings, Progress], Recipe]:
+# Recipes whose reference methods have a module of their own.
+REFERENCE_MODULES = {"landmarks": "keypoints", "look": "cyclegan"}
+
+
+def recipe_class(settings: TrainSettings) -> Callable[[Sequence[Path], TrainSettings, Progress], Recipe]:
+    name = REFERENCE_MODULES.get(settings.recipe, settings.recipe) if settings.arch else settings.recipe
     return getattr(import_module(f"mien.training.recipes.{name}"), f"{name.title()}Recipe")
 
 
@@ -47,22 +52,23 @@ def state_to_resume(name: str, digest: str, folder: Path) -> RunState:
     return state
 
 
-def start(name: str, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> list[Path]:
-    folder = settings.folder
+def start(sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> list[Path]:
+    name, folder = settings.recipe, settings.folder
     if any(folder.resolve().is_relative_to(source.resolve()) for source in sources):
         raise UsageError(f"{folder}: lies inside the training data, where its previews would be trained on")
     with blame(folder, "cannot be used for training"):
         digest = data_digest([*sources, *settings.who])
-        state = state_to_resume(f"{name} {settings.arch}".strip(), digest, folder)
+        state = state_to_resume(shlex.join([name, *settings.method]), digest, folder)
         keep_freed_memory()
         torch.manual_seed(settings.seed)
-        recipe = recipe_class("keypoints" if settings.arch else name)(sources, settings, progress)
+        recipe = recipe_class(settings)(sources, settings, progress)
         # Only the last part of each path: cards travel with models, and paths name their owner.
         names = [path.resolve().name for path in (*sources, folder)]
         command = shlex.join(
             ["mien", "train", name, *names[:-1], "-o", names[-1], "--minutes", f"{settings.minutes:g}"]
+            + settings.method
+            + ["--names", *settings.names] * bool(settings.names)
         )
-        command += f" --arch {settings.arch}" * bool(settings.arch)
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with FileLock(folder / ".lock", timeout=0):

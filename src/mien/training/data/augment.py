@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 GREY = np.full((3, 3), 1 / 3)
@@ -16,6 +17,27 @@ def relight(image: np.ndarray, rng: np.random.Generator, amount: float = 1.0) ->
     return cv2.LUT(image, (curve * 255).clip(0, 255).astype(np.uint8))
 
 
+def compressed(image: np.ndarray, quality: int) -> np.ndarray:
+    encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
+
+
+def bicubic(image: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
+    """With a low-pass when shrinking, as the papers on upscaling mean it."""
+    return np.asarray(Image.fromarray(image).resize(size_wh, Image.Resampling.BICUBIC))
+
+
+def worn(image: np.ndarray, rng: np.random.Generator, side: int, most_blur: float) -> np.ndarray:
+    """A square picture as a poor camera of `side` pixels would save it."""
+    if rng.random() < 0.7:
+        image = cv2.GaussianBlur(image, (0, 0), *(rng.uniform(0.1, most_blur) * rng.uniform(0.8, 1.2, 2)))
+    image = cv2.resize(image, (side, side), interpolation=int(rng.choice([cv2.INTER_AREA] * 3 + [cv2.INTER_CUBIC])))
+    if rng.random() < 0.45:
+        noise = rng.standard_normal((side, side, rng.choice([1, 3])), np.float32) * rng.uniform(1, 11)
+        image = (image + noise + 0.5).clip(0, 255).astype(np.uint8)
+    return compressed(image, int(rng.integers(15, 96))) if rng.random() < 0.8 else image
+
+
 def degrade(image: np.ndarray, rng: np.random.Generator, most_shrink: float) -> np.ndarray:
     """Sometimes lose resolution, gain noise or pass through JPEG."""
     height, width = image.shape[:2]
@@ -27,8 +49,7 @@ def degrade(image: np.ndarray, rng: np.random.Generator, most_shrink: float) -> 
         weight = rng.uniform(0.02, 0.12)
         image = cv2.addWeighted(image, 1, grain, weight, -128 * weight)
     if rng.random() < 0.2:
-        encoded = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(20, 80))])[1]
-        image = np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
+        image = compressed(image, int(rng.integers(20, 80)))
     return cv2.resize(image, (width, height)) if shrink > 1 else image
 
 

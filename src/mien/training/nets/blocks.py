@@ -1,5 +1,6 @@
 """Parts shared by the networks. Plain 3x3 convolutions are what a CPU trains and runs fastest."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,6 +14,56 @@ def conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequ
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
     )
+
+
+def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """Without normalisation, for networks that must see true brightness and contrast."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1, True))
+
+
+def oval(side: int, across: float, down: float, middle: float) -> Tensor:
+    """A soft (side, side) window. Its radii and the height of its middle are fractions of the side."""
+    line = (torch.arange(side) + 0.5) / side
+    reach = ((line[None] - 0.5) / across).abs() ** 3 + ((line[:, None] - middle) / down).abs() ** 3
+    return ((1.1 - reach) * 3).clamp(0, 1)
+
+
+class Plus(nn.Sequential):
+    """Adds its layers' result, times `share`, to their input."""
+
+    def __init__(self, *layers: nn.Module, share: float = 1.0) -> None:
+        super().__init__(*layers)
+        self.share = share
+
+    def forward(self, features: Tensor) -> Tensor:
+        result = super().forward(features)
+        return features + (result if self.share == 1 else result * self.share)
+
+
+def plain_block(width: int, share: float = 1.0) -> Plus:
+    return Plus(
+        nn.Conv2d(width, width, 3, padding=1), nn.ReLU(True), nn.Conv2d(width, width, 3, padding=1), share=share
+    )
+
+
+class Rise(nn.Module):
+    """Add coarse features to those of twice the size, without normalisation."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.narrow, self.mix = nn.Conv2d(coarse, fine, 1), layer(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.mix(functional.interpolate(self.narrow(coarse), scale_factor=2.0) + fine)
+
+
+def quiet_head(inputs: int, outputs: int) -> nn.Conv2d:
+    """A last layer that starts by changing almost nothing."""
+    head = nn.Conv2d(inputs, outputs, 3, padding=1)
+    with torch.no_grad():
+        for weight in head.parameters():
+            weight.mul_(0.02)
+    return head
 
 
 class Residual(nn.Module):

@@ -4,13 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mien.training.nets.blocks import layer, oval
+
 SIZE, SEEN_SIZE, CODE = 128, 64, 48
 MOVES, EXTRAS = 32, 16
 FURTHEST = 5.0  # standard deviations: a code from an unseen pose is held to what the decoder knows
-
-
-def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1, True))
 
 
 class Encoder(nn.Module):
@@ -21,9 +19,7 @@ class Encoder(nn.Module):
         self.body = nn.Sequential(layer(3, 16, 2), layer(16, 32, 2), layer(32, 64, 2), layer(64, 96, 2), nn.Flatten())
         self.code = nn.Linear(96 * (SEEN_SIZE // 16) ** 2, CODE)
         # Hair and background say who it is and where, not what the face is doing.
-        line = (torch.arange(SEEN_SIZE) + 0.5) / SEEN_SIZE
-        reach = ((line[None] - 0.5) / 0.38).abs() ** 3 + ((line[:, None] - 0.54) / 0.43).abs() ** 3
-        self.register_buffer("window", ((1.1 - reach) * 3).clamp(0, 1), persistent=False)
+        self.register_buffer("window", oval(SEEN_SIZE, 0.38, 0.43, 0.54), persistent=False)
 
     def forward(self, planes: Tensor) -> Tensor:
         """From (N, 3, 64, 64) values of 0 to 255. Overall brightness and tint are taken out."""

@@ -16,13 +16,14 @@ from torch.nn import functional
 from mien.analysis.finder import Finder
 from mien.compose.blend import feathered, over
 from mien.compose.colour import COLOUR_MATCHERS
+from mien.edits import MANNERS
 from mien.errors import NoFaceError
 from mien.face import EYES, LEFT_EYE, MOUTH, RIGHT_EYE, Patch, mean_face_framing
 from mien.faceset import Sample, by_person, gather_tracks, identity_of, person_in
 from mien.geometry import square_crop, warp
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
-from mien.settings import EditSettings, Progress, TrainSettings
+from mien.settings import Progress, TrainSettings
 from mien.training.losses import structural_difference
 from mien.training.nets.swapper import SEEN_SIZE, SIZE, Direction, SwapNet
 from mien.training.optimiser import Optimiser
@@ -199,7 +200,7 @@ class SwapRecipe(Recipe):
             tiles += [sample.crop for sample in samples]
             for sample, patch in zip(samples, self.drawn(samples, index, 1 - index), strict=True):
                 alpha = feathered(patch.alpha * sample.mask / np.float32(255))
-                pixels = COLOUR_MATCHERS[EditSettings.color](Patch(patch.pixels, alpha), sample.crop)
+                pixels = COLOUR_MATCHERS[MANNERS["swap"].colour](Patch(patch.pixels, alpha), sample.crop)
                 tiles.append(over(Patch(pixels, alpha), sample.crop).clip(0, 255).astype(np.uint8))
         return contact_sheet(tiles, 8)
 
