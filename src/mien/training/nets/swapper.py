@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.training.nets.blocks import layer, oval
+from mien.training.nets.repertoire import Repertoire
 
 SIZE, SEEN_SIZE, CODE = 128, 64, 48
 MOVES, EXTRAS = 32, 16
@@ -59,7 +60,7 @@ class Decoder(nn.Module):
 
 
 class SwapNet(nn.Module):
-    """Landmark offsets mean the same in any face, so they carry most of what crosses from one person to the other."""
+    """Landmark offsets mean much the same in any face, so they are what crosses from one person to the other."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -71,11 +72,21 @@ class SwapNet(nn.Module):
 class Direction(nn.Module):
     """From one person's crops to the other's face and its alpha."""
 
-    def __init__(self, net: SwapNet, source: int, target: int) -> None:
+    def __init__(self, net: SwapNet, source: int, target: int, target_crops: Tensor | None = None) -> None:
+        """With `target_crops`, only expressions like theirs are drawn."""
         super().__init__()
         self.encoder, self.reader, self.decoder = net.encoder, net.readers[source], net.decoders[target]
+        self.repertoire = None
+        if target_crops is not None:
+            with torch.no_grad():
+                self.repertoire = Repertoire(*net.readers[target](self.code(target_crops)))
+
+    def code(self, pixels: Tensor) -> Tensor:
+        return self.encoder(functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE))
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        seen = functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE)
-        drawn = functional.pixel_shuffle(self.decoder(*self.reader(self.encoder(seen))), 2)
+        offsets, extras = self.reader(self.code(pixels))
+        if self.repertoire:
+            offsets, extras = self.repertoire(offsets)
+        drawn = functional.pixel_shuffle(self.decoder(offsets, extras), 2)
         return (drawn[:, :3] * 255).clamp(0, 255).permute(0, 2, 3, 1), (drawn[:, 3] * 4).sigmoid()

@@ -39,7 +39,7 @@ PER_PERSON = 8
 SHARPEN = 0.6
 PORTRAITS = 4
 OFFSET_NOISE, EXTRAS_NOISE = 0.15, 1.0  # pixels; standard deviations
-HOLD_OUT_EVERY = 50
+HOLD_OUT_EVERY, REPERTOIRE = 50, 512
 
 
 def chosen_person(
@@ -96,6 +96,8 @@ class Person:
         # Blinks and wide mouths are rare, and would otherwise hardly be learned.
         oddness = sum(self.oddness(points[:, part]) for part in (EYES, MOUTH))
         self.chances = (1 + oddness) / np.sum(1 + oddness)
+        known = np.random.default_rng(0).choice(len(points), min(len(points), REPERTOIRE), False, self.chances)
+        self.repertoire = torch.from_numpy(np.stack([self.samples[index].crop for index in known]))
 
     def toned(self, sample: Sample) -> np.ndarray:
         """What the decoder should draw. It is sharpened, by about as much as drawing and pasting soften it."""
@@ -105,7 +107,7 @@ class Person:
     @staticmethod
     def oddness(points: np.ndarray) -> np.ndarray:
         heights = points[..., 1].std(axis=1)
-        return (np.square(heights - heights.mean()) / (heights.var() + 1e-3)).clip(0, 9) / 3
+        return (np.square(heights - heights.mean()) / (heights.var() + 1e-3)).clip(0, 24) / 3
 
     def portraits(self) -> tuple[str, ...]:
         """Typical views, from all over the footage."""
@@ -181,8 +183,11 @@ class SwapRecipe(Recipe):
         self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
         return losses
 
+    def direction(self, source: int, target: int) -> Direction:
+        return Direction(self.net.eval(), source, target, None if source == target else self.people[target].repertoire)
+
     def drawn(self, samples: list[Sample], source: int, target: int) -> list[Patch]:
-        faces, alphas = Direction(self.net, source, target)(torch.from_numpy(np.stack([each.crop for each in samples])))
+        faces, alphas = self.direction(source, target)(torch.from_numpy(np.stack([each.crop for each in samples])))
         return [Patch(*pair) for pair in zip(faces.contiguous().numpy(), alphas.numpy(), strict=True)]
 
     def validate(self) -> dict[str, float]:
@@ -217,5 +222,5 @@ class SwapRecipe(Recipe):
                 anchors=FRAMING.anchors,
                 subject=self.people[index].portraits(),
             )
-            exports[f"{card.name}.onnx"] = Export(Direction(self.net, index, 1 - index), ("face", "alpha"), card)
+            exports[f"{card.name}.onnx"] = Export(self.direction(index, 1 - index), ("face", "alpha"), card)
         return exports
