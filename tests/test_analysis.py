@@ -138,7 +138,7 @@ def test_chained_edits_see_each_others_work(astronaut, tmp_path):
         flat_model(tmp_path / "grey.onnx", level=200),
         flat_model(tmp_path / "darker.onnx", gain=0.5, level=0),
     )
-    assert mien.edit(astronaut, [grey, darker], color="none")[120, 160] == pytest.approx([100] * 3, abs=6)
+    assert mien.edit(astronaut, [grey, darker], color="none")[120, 160].tolist() == pytest.approx([100] * 3, abs=6)
 
 
 def test_corrected_faces_are_reused(pair, model, tmp_path):

@@ -76,7 +76,7 @@ def test_an_edit_can_enlarge_its_result_and_still_use_corrected_faces(photo, ast
     (faces := tmp_path / "faces.jsonl").write_text(run_mien("detect", photo, "--json").stdout)
     output = mien.edit(photo, model, tmp_path / "out.png", scale=2, faces=faces, color="none")
     x, y = (landmarks(astronaut)[30] * 2).astype(int)
-    assert np.array(Image.open(output))[y, x] == pytest.approx([120] * 3, abs=5)
+    assert np.array(Image.open(output))[y, x].tolist() == pytest.approx([120] * 3, abs=5)
     assert Image.open(output).size == (640, 512) and len(mien.inspect(output)["credentials"]["edits"]) == 2
 
 

@@ -15,6 +15,7 @@ STRIDE, SIDE_MULTIPLE = 8, 32
 LEVEL_STEP = 4  # the network sees faces of 12 to 120 px, so each level overlaps the next
 LARGEST_AT_LEVEL, SMALLEST_AT_COARSE_LEVEL = 120, 22
 DOUBTFUL, CERTAIN = 0.3, 0.7  # scores between these get a second look
+TILT_DOUBT = 0.25  # few faces lie on their side, but accidents come at any tilt
 LOOK_SIZE, LOOK_MARGIN = 96, 2.5
 
 
@@ -50,7 +51,8 @@ class Detector:
             each if each.score > CERTAIN else self.second_look(canvas, each)
             for each in merged(np.vstack([finest, *coarser]), DOUBTFUL)
         ]
-        return sorted((each for each in found if each.score > self.threshold), key=lambda each: -each.score)
+        found = [each for each in found if each.score > self.threshold + TILT_DOUBT * min(1 - math.cos(each.roll), 0.5)]
+        return sorted(found, key=lambda each: -each.score)
 
     def second_look(self, canvas: Canvas, detection: Detection) -> Detection:
         """Mirrored, and at the size that the network knows best. Faces stay faces, and most accidents do not."""
