@@ -14,7 +14,7 @@ from mien.settings import MOST_STRENGTH, ModelName, check_range
 
 log = logging.getLogger(__name__)
 
-FADE_DEGREES, FADE_CONFIDENCE = 20, 0.25
+FADE_DEGREES, FADE_CONFIDENCE = 7, 0.25
 OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional
 
 

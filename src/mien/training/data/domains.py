@@ -11,7 +11,7 @@ from mien.training.data.attributes import split_by
 from mien.training.data.faces import faces_by_source, held_apart
 
 FRAMING = mean_face_framing(128, 1.45, outline=True)
-FURTHEST_YAW = 65
+FURTHEST_YAW = 37  # as `pose_of` reads a profile
 FILE_STEMS = ("a-to-b", "b-to-a")
 
 

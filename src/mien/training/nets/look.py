@@ -11,6 +11,7 @@ from mien.training.nets.blocks import Rise, layer, oval, plain_block, quiet_head
 SIZE = 128
 BLACK = 16.0  # lets a gain lift what is nearly black
 FLOW_UNIT = 8.0  # pixels
+EMPHASIS = 1.3  # the least change that fools one critic is too little for other eyes
 MOST_DETAIL = 1.25  # more would only bring out the camera's noise
 SEEN_ROWS, SEEN_COLUMNS = slice(8, 120), slice(16, 112)  # by the critic
 
@@ -45,10 +46,10 @@ class Retouch:
         return (planes + (fine_detail(planes) * crispness + BLACK)) * gain - BLACK, gain, 1 + crispness
 
     def with_mirror(self, mirrored: "Retouch") -> "Retouch":
-        """The mean of this and of what was made of the mirrored crop, in which chance lopsidedness cancels."""
+        """What users get: with what was made of the mirrored crop, so that chance lopsidedness cancels."""
         flow, *others = (each.flip(3) for each in vars(mirrored).values())
         theirs = flow * torch.tensor([-1.0, 1.0])[:, None, None], *others
-        return Retouch(*((own + other) / 2 for own, other in zip(vars(self).values(), theirs, strict=True)))
+        return Retouch(*((own + other) * (EMPHASIS / 2) for own, other in zip(vars(self).values(), theirs, strict=True)))
 
 
 class LookNet(nn.Module):

@@ -23,8 +23,9 @@ from mien.training.recipe import Export, Recipe
 
 PER_SET, FAKE = 8, 2  # the critic's classes are the two sets, and edits
 CHEEKS = ((2, 41, 31), (14, 46, 35))  # each lies between the jaw, an eye and the nose
-WEIGHTS = {"paint": 2.0, "colour": 150.0, "skin": 250.0, "eyes": 10.0, "stretch": 6.0}
+WEIGHTS = {"paint": 2.0, "colour": 400.0, "skin": 250.0, "eyes": 10.0, "stretch": 6.0}
 EYE_STIFFNESS = 12  # a stretched iris shows at once
+CONVICTION = 1.0  # the sets overlap, and a face that merely could belong to the other would hardly look changed
 JITTER = 0.012  # of each entry of the critic's view
 
 
@@ -115,6 +116,7 @@ class LookRecipe(Recipe):
             f"{name} loss": value * WEIGHTS[name] for name, value in restraints(retouch, alpha, eyes, cheeks).items()
         }
         losses["look loss"] = verdict_loss(on_edits, 1 - sets)
+        losses["doubt loss"] = verdict_loss([part[:, :FAKE] for part in on_edits[1:]], 1 - sets) * CONVICTION
         critic_loss = verdict_loss(on_true, sets) + verdict_loss(on_edits, torch.full_like(sets, FAKE)) / 2
         self.rivals.update_both(torch.stack(list(losses.values())).sum(), critic_loss, progress)
         return losses | {"critic loss": critic_loss}
