@@ -33,15 +33,17 @@ def test_tiles_leave_no_seam(scale, astronaut):
 
 def test_alpha_and_depth_are_kept(tmp_path):
     ramp = np.tile(np.linspace(30000, 31000, 64).astype(np.uint16), (48, 1))
-    cv2.imwrite(str(source := tmp_path / "deep.png"), np.dstack([ramp, ramp, ramp, ramp.T[:48, :1].repeat(64, 1)]))
+    cv2.imwrite(str(source := tmp_path / "deep.png"), np.dstack([ramp, ramp, ramp, np.full_like(ramp, 30001)]))
     result = cv2.imread(str(output := mien.upscale(source)), cv2.IMREAD_UNCHANGED)
-    assert result.shape == (96, 128, 4) and (result[..., 3] == 30000).all() and state(output) == "Valid"
+    assert result.shape == (96, 128, 4) and (result[..., 3] == 30001).all() and state(output) == "Valid"
     assert len(np.unique(result[48, :, 1])) > 60 and np.abs(result[48, ::2, 1] - ramp[0].astype(int)).max() < 400
 
 
 @pytest.mark.parametrize(("mode", "name"), [("L", "a.png"), ("CMYK", "a.jpg"), ("P", "a.gif"), ("RGB", "a.webp")])
 def test_any_kind_of_photo_is_enlarged_as_it_is_shown(mode, name, astronaut, tmp_path):
-    Image.fromarray(astronaut[60:180, 110:210]).convert(mode).save(source := tmp_path / name)
+    Image.fromarray(astronaut[60:180, 110:210]).convert(mode, palette=Image.Palette.ADAPTIVE).save(
+        source := tmp_path / name
+    )
     with Image.open(source) as before, Image.open(mien.upscale(source)) as after:
         assert (after.size, after.mode) == ((200, 240), mode)
         assert cv2.PSNR(np.array(after.convert("RGB").reduce(2)), np.array(before.convert("RGB"))) > 27
@@ -67,7 +69,9 @@ def test_video_keeps_its_timing_sound_turn_and_colours(pixel_format, clip, tmp_p
     assert run_mien("upscale", source, "--scale", 4, "-o", output).returncode == 0
     (before,), (after,) = streams(source, "v"), streams(output, "v")
     assert (after["width"], after["height"]) == (392, 256) and state(output) == "Valid"
-    assert all(before.get(key) == after.get(key) for key in ("pix_fmt", "color_space", "sample_aspect_ratio"))
+    assert all(
+        before.get(key) == after.get(key) for key in ("pix_fmt", "color_space", "sample_aspect_ratio", "side_data_list")
+    )
     assert np.array_equal(frame_times(output), frame_times(source)) and packets(output, "a") == packets(source, "a")
     assert np.abs(shown_frames(output, 48, 32) - shown_frames(source, 48, 32)).mean() < 2.5
 

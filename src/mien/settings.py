@@ -28,6 +28,7 @@ ARCHS = {  # beside each recipe's default
 }
 # What `--set` can change, by recipe and arch, with the defaults.
 TUNING: dict[tuple[str, str], dict[str, float]] = {
+    ("look", ""): {"emphasis": 1.3},
     ("look", "cyclegan"): {"cycle": 10, "identity": 1, "pixel-identity": 0, "depth": 3, "generator-updates": 1},
     ("upscaler", ""): {"damaged": 0.3, "perceptual": 0, "adversarial": 0},
     ("upscaler", "srresnet"): {"damaged": 0, "perceptual": 0.002, "adversarial": 0},

@@ -11,8 +11,9 @@ from mien.training.nets.blocks import Rise, layer, oval, plain_block, quiet_head
 SIZE = 128
 BLACK = 16.0  # lets a gain lift what is nearly black
 FLOW_UNIT = 8.0  # pixels
-EMPHASIS = 1.3  # the least change that fools one critic is too little for other eyes
-MOST_DETAIL = 1.25  # more would only bring out the camera's noise
+MOST_FINE_EMPHASIS = 1.2
+MOST_EFFORT = 0.122  # the root mean square of stretch and shading
+DETAIL_RANGE = 0.7, 1.25  # less would wipe out pores, and more would bring out the camera's noise
 SEEN_ROWS, SEEN_COLUMNS = slice(8, 120), slice(16, 112)  # by the critic
 
 
@@ -39,6 +40,13 @@ class Retouch:
     crispness: Tensor  # added to the factor on fine detail
     shade: Tensor  # log gain of lines and creases
 
+    def stretches(self) -> tuple[Tensor, Tensor]:
+        """The flow's slopes, across and down."""
+        return (self.flow[..., 1:] - self.flow[..., :-1]) / 4, (self.flow[:, :, 1:] - self.flow[:, :, :-1]) / 4
+
+    def coarse_gain(self) -> Tensor:
+        return self.tint + functional.avg_pool2d(self.shade, 4)
+
     def painted(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The new crop before it is moved, its gains, and the factor on its fine detail."""
         tint, crispness = enlarged(torch.cat([self.tint, self.crispness], 1), 4).split([3, 1], 1)
@@ -46,10 +54,22 @@ class Retouch:
         return (planes + (fine_detail(planes) * crispness + BLACK)) * gain - BLACK, gain, 1 + crispness
 
     def with_mirror(self, mirrored: "Retouch") -> "Retouch":
-        """What users get: with what was made of the mirrored crop, so that chance lopsidedness cancels."""
+        """The mean of this and of what was made of the mirrored crop, in which chance lopsidedness cancels."""
         flow, *others = (each.flip(3) for each in vars(mirrored).values())
         theirs = flow * torch.tensor([-1.0, 1.0])[:, None, None], *others
-        return Retouch(*((own + other) * (EMPHASIS / 2) for own, other in zip(vars(self).values(), theirs, strict=True)))
+        return Retouch(*((own + other) / 2 for own, other in zip(vars(self).values(), theirs, strict=True)))
+
+    def measured(self, emphasis: float) -> "Retouch":
+        """The least change that fools one critic is too little for other eyes, but too much makes a caricature."""
+        stretch = sum(each.square().mean((1, 2, 3), keepdim=True) for each in self.stretches())
+        paint = self.coarse_gain().square().mean((1, 2, 3), keepdim=True)
+        share = (MOST_EFFORT / (stretch + paint / 2 + 1e-9).sqrt()).clamp(max=emphasis)
+        # Fine shading cancels the face's own lines, and more of it would draw them again in reverse.
+        fine = share.clamp(max=MOST_FINE_EMPHASIS)
+        tint = self.tint * fine + functional.avg_pool2d(self.coarse_gain(), 3, 1, 1) * (share - fine)
+        # Sharpening, and the very finest shading, would raise a video's noise into flicker.
+        shade = (self.shade + functional.avg_pool2d(self.shade, 3, 1, 1)) / 2
+        return Retouch(self.flow * share, tint, self.crispness.clamp(max=0) * fine, shade * fine)
 
 
 class LookNet(nn.Module):
@@ -91,16 +111,20 @@ class LookNet(nn.Module):
 
 
 class Direction(nn.Module):
-    def __init__(self, net: LookNet, direction: int) -> None:
+    def __init__(self, net: LookNet, direction: int, emphasis: float) -> None:
         super().__init__()
-        self.net, self.direction = net, direction
+        self.net, self.direction, self.emphasis = net, direction, emphasis
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Face, alpha, detail and flow."""
         planes = pixels.permute(0, 3, 1, 2).float()
-        retouch = self.net(planes, self.direction).with_mirror(self.net(planes.flip(3), self.direction))
+        retouch = (
+            self.net(planes, self.direction)
+            .with_mirror(self.net(planes.flip(3), self.direction))
+            .measured(self.emphasis)
+        )
         face, gain, crispness = retouch.painted(planes)
-        detail = (gain[:, 1] * crispness[:, 0]).clamp(max=MOST_DETAIL)
+        detail = (gain[:, 1] * crispness[:, 0].clamp(*DETAIL_RANGE)).clamp(max=DETAIL_RANGE[1])
         flow = enlarged(retouch.flow, 4).permute(0, 2, 3, 1)
         return face.clamp(0, 255).permute(0, 2, 3, 1), torch.ones_like(detail), detail, flow
 

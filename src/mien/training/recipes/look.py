@@ -45,8 +45,8 @@ def mean_within(maps: Tensor, weight: Tensor) -> Tensor:
 
 def restraints(retouch: Retouch, alpha: Tensor, eyes: Tensor, cheeks: Tensor) -> dict[str, Tensor]:
     """What keeps a face its owner's."""
-    gain, bare = retouch.tint + functional.avg_pool2d(retouch.shade, 4), functional.avg_pool2d(alpha, 4)
-    across, down = (retouch.flow.diff(dim=axis) / 4 for axis in (3, 2))
+    gain, bare = retouch.coarse_gain(), functional.avg_pool2d(alpha, 4)
+    across, down = retouch.stretches()
     folds = sum((-0.6 - each).relu().mean() for each in (across[:, 0], down[:, 1]))
     ripples = retouch.shade.diff(dim=2).square().mean() + retouch.shade.diff(dim=3).square().mean()
     stiffness = 1 + functional.max_pool2d(eyes, 3, 1, 1) * EYE_STIFFNESS
@@ -76,6 +76,7 @@ class LookRecipe(Recipe):
         self.optimiser = self.rivals = Rivals(
             Optimiser(self.look, 7e-4, 0.05, betas=(0.7, 0.99)), Optimiser(self.critic, 1.5e-3, 0.2, betas=(0.7, 0.99))
         )
+        self.emphasis = settings.tuning["emphasis"]
         self.guides: dict[Sample, tuple[np.ndarray, np.ndarray]] = {}
 
     def example(self, sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
@@ -123,7 +124,9 @@ class LookRecipe(Recipe):
 
     def results(self, direction: int, count: int | None = None) -> np.ndarray:
         samples = self.domains.held_out[direction][:count]
-        outputs = Direction(self.look, direction)(torch.from_numpy(np.stack([each.crop for each in samples])))
+        outputs = Direction(self.look, direction, self.emphasis)(
+            torch.from_numpy(np.stack([each.crop for each in samples]))
+        )
         patches = (Patch(*layers) for layers in zip(*(each.contiguous().numpy() for each in outputs), strict=True))
         changes = (
             changed(sample.crop, confined(patch, sample.mask / np.float32(255)))
@@ -151,6 +154,8 @@ class LookRecipe(Recipe):
     def exports(self) -> dict[str, Export]:
         outputs = ("face", "alpha", "detail", "flow")
         return {
-            f"{stem}.onnx": Export(Direction(self.look, direction), outputs, self.domains.card(direction))
+            f"{stem}.onnx": Export(
+                Direction(self.look, direction, self.emphasis), outputs, self.domains.card(direction)
+            )
             for direction, stem in enumerate(FILE_STEMS)
         }
