@@ -96,6 +96,7 @@ def test_a_newcomer_is_caught_from_the_first_frame_and_a_gap_is_bridged(astronau
         np.hstack([hidden if step in (20, 21) else astronaut, hopper if step >= 5 else empty]) for step in range(40)
     )
     assert [[face.track for face in faces] for faces in frames] == [[0]] * 5 + [[0, 1]] * 35
+    assert min(faces[0].confidence for faces in frames) > 0.75  # or a look would fade in the gap
 
 
 @pytest.fixture(scope="module")

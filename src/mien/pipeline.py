@@ -186,7 +186,8 @@ class Pipeline:
     def run_all(self, jobs: list[Job], progress: Progress) -> list[Path | FileError]:
         """Small photos share the cores. A video fills them by itself, and a huge photo fills the memory."""
         results: dict[Job, Path | FileError] = {}
-        small = [job for job in jobs if job.writes_photo and job.source.stat().st_size < SMALL_PHOTO_BYTES]
+        most_bytes = SMALL_PHOTO_BYTES / self.scale**2
+        small = [job for job in jobs if job.writes_photo and job.source.stat().st_size < most_bytes]
         for job, result in zip(small, in_order(self.attempt, small, core_count(), 2 * core_count()), strict=True):
             results[job] = result
             progress("Photos", len(results), len(small))

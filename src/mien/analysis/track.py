@@ -194,10 +194,11 @@ class Tracker(Generic[AnyFrame]):
         for first, last in itertools.pairwise(seen):
             if last - first <= LONGEST_GAP + 1 and not any(slot.cut for slot in slots[first + 1 : last + 1]):
                 start, end = slots[first].points[track], slots[last].points[track]
+                confidence = min(slots[first].confidence[track], slots[last].confidence[track])
                 for index in range(first + 1, last):
                     points = start + (end - start) * (index - first) / (last - first)
                     if not slots[index].owner(box_around(points)):
-                        slots[index].points[track], slots[index].confidence[track] = points, SURE
+                        slots[index].points[track], slots[index].confidence[track] = points, confidence
 
     def give(self) -> tuple[AnyFrame, list[Face]]:
         slot, faces = self.window.popleft(), []

@@ -17,7 +17,8 @@ def numbered_rows(table: Path) -> list[tuple[int, list[str]]]:
     with blame(table, "cannot be read as UTF-8 text", UnicodeError, csv.Error):
         lines = table.read_text(encoding="utf-8-sig").splitlines()
         if table.suffix.lower() == ".csv":
-            return [(at, [cell.strip() for cell in row]) for at, row in enumerate(csv.reader(lines), 1) if any(row)]
+            cells = csv.reader(lines, delimiter=max(",;\t", key="".join(lines[:20]).count))
+            return [(at, [cell.strip() for cell in row]) for at, row in enumerate(cells, 1) if any(row)]
     rows = [(at, line.split()) for at, line in enumerate(lines, 1) if line.strip()]
     return [(at, ["file", *row]) for at, row in rows[1:2]] + rows[2:]
 
@@ -25,9 +26,10 @@ def numbered_rows(table: Path) -> list[tuple[int, list[str]]]:
 def split_by(folder: Path, table: Path, attribute: str) -> tuple[list[Path], list[Path]]:
     """Photos without the attribute and photos with it. Those at one place in the two lists are otherwise alike."""
     (_, header), *rows = numbered_rows(table) or [(0, [])]
-    if attribute not in header[1:]:
+    places = {name.casefold(): at for at, name in enumerate(header)}
+    if attribute.casefold() not in places:
         raise FileError(table, f"has no column {attribute!r}; its header is: {', '.join(header)[:600]}")
-    columns = [header.index(name) for name in dict.fromkeys((attribute, *HELD_EQUAL)) if name in header]
+    columns = [places[name] for name in dict.fromkeys(map(str.casefold, (attribute, *HELD_EQUAL))) if name in places]
     photos = defaultdict(list)
     for path in media_in(folder):
         photos[path.stem].append(path)
@@ -40,6 +42,8 @@ def split_by(folder: Path, table: Path, attribute: str) -> tuple[list[Path], lis
                 raise FileError(table, f"line {number}: needs {len(header)} cells, with 1 for yes and -1 or 0 for no")
             has, *others = (ANSWERS[row[at].lower()] for at in columns)
             kinds[tuple(others)][has].extend(named)
+    if not kinds:
+        raise FileError(table, f"names none of the photos in {folder} in its first column")
     pairs = [pair for without, having in kinds.values() for pair in zip(without, having, strict=False)]
     if not pairs:
         raise FileError(table, f"does not list photos in {folder} that are alike but for {attribute}")

@@ -34,6 +34,7 @@ class BlenderRecipe(RepairRecipe):
         picture = np.ascontiguousarray(picture[:, :: rng.choice([-1, 1])])
         sound = augment.relight(np.ascontiguousarray(picture[..., :3]), rng, 0.4)
         light = cv2.resize(np.exp(rng.normal(0, 0.12, (2, 2))).astype(np.float32), (SIZE, SIZE))[..., None]
+        light = light * np.exp(rng.normal(0, rng.uniform(0, 0.3), 3)).astype(np.float32)
         other = cv2.convertScaleAbs(augment.relight(sound, rng, rng.uniform(0, 0.8)) * light)
         inside = cv2.erode((picture[..., 3] > 127).astype(np.uint8), np.ones((rng.choice([1, 3, 5]),) * 2))
         return cv2.copyTo(other, inside, sound.copy()), sound
