@@ -132,11 +132,13 @@ class Editor:
             patch = confined(patch, sitter.visible if edit.manner.bare_face_only else None)
             if not (fitness := edit.fitness(sitter.face)) or not patch.alpha.any():
                 continue
+            redrawn = patch.detail is None  # and so without the photo's own light, focus and grain
             # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.
-            if patch.detail is None and scale_of(sitter.matrix) < 1.2:
+            if redrawn and scale_of(sitter.matrix) < 1.2:
                 patch = as_soft_as(patch, crop)
-            pixels = COLOUR_MATCHERS[self.settings.color or edit.manner.colour](patch, crop).clip(0, 255)
+            colour = self.settings.color or ("light" if redrawn else "none")
+            pixels = COLOUR_MATCHERS[colour](patch, crop).clip(0, 255)
             patch = self.blend(replace(patch, pixels=pixels), crop)
             sitter.state = changed(sitter.state, patch, edit.strength * fitness)
-            if patch.detail is None:
+            if redrawn:
                 sitter.state = replace(sitter.state, grain=True)

@@ -22,16 +22,11 @@ OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the l
 class Manner:
     """How one task's patches meet the picture."""
 
-    colour: str  # the default matching
     bare_face_only: bool = True
     repairs: bool = False
 
 
-MANNERS = {
-    "swap": Manner("light"),
-    "look": Manner("none"),
-    "restore": Manner("none", bare_face_only=False, repairs=True),
-}
+MANNERS = {"swap": Manner(), "look": Manner(), "restore": Manner(bare_face_only=False, repairs=True)}
 
 
 class Edit:

@@ -17,6 +17,20 @@ def relight(image: np.ndarray, rng: np.random.Generator, amount: float = 1.0) ->
     return cv2.LUT(image, (curve * 255).clip(0, 255).astype(np.uint8))
 
 
+def dapple(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Patches of sun and shade, and haze."""
+    cells = rng.integers(3, 9)
+    field = cv2.resize(
+        rng.standard_normal((cells, cells), np.float32), image.shape[1::-1], interpolation=cv2.INTER_CUBIC
+    )
+    sun = ((field - rng.uniform(-0.3, 0.9)) * rng.uniform(1, 6)).clip(0, 1)[..., None]
+    lit = image * (
+        rng.uniform(0.55, 1) * (1 + sun * (rng.uniform(0.2, 1.1) * rng.uniform(0.8, 1.2, 3)).astype(np.float32))
+    )
+    haze = rng.uniform(0, 0.45)
+    return cv2.convertScaleAbs(lit, alpha=1 - haze, beta=haze * rng.uniform(80, 200))
+
+
 def compressed(image: np.ndarray, quality: int) -> np.ndarray:
     encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))

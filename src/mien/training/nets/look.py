@@ -1,6 +1,6 @@
 """The look network draws nothing. It shades, smooths and moves the photo's own pixels, at any resolution."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from mien.training.nets.blocks import Rise, layer, oval, plain_block, quiet_head
 SIZE = 128
 BLACK = 16.0  # lets a gain lift what is nearly black
 FLOW_UNIT = 8.0  # pixels
+LOW_CONTRAST = 0.115  # four in five training faces have more
 MOST_FINE_EMPHASIS = 1.2
 MOST_EFFORT = 0.122  # the root mean square of stretch and shading
 DETAIL_RANGE = 0.7, 1.25  # less would wipe out pores, and more would bring out the camera's noise
@@ -90,6 +91,11 @@ class LookNet(nn.Module):
     def tone(self, planes: Tensor) -> Tensor:
         return (planes * self.window).mean((2, 3), keepdim=True) / self.window.mean()
 
+    def contrast(self, planes: Tensor) -> Tensor:
+        green = planes[:, 1:2]
+        features = green - enlarged(functional.avg_pool2d(green, 16), 16)
+        return self.tone(features.abs()) / (self.tone(green) + BLACK)
+
     def forward(self, planes: Tensor, direction: int) -> Retouch:
         """From (N, 3, 128, 128) values of 0 to 255."""
         at_64 = self.to_64(toneless(planes, self.tone(planes)))
@@ -118,10 +124,13 @@ class Direction(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Face, alpha, detail and flow."""
         planes = pixels.permute(0, 3, 1, 2).float()
-        retouch = (
-            self.net(planes, self.direction)
-            .with_mirror(self.net(planes.flip(3), self.direction))
-            .measured(self.emphasis)
+        # A hazy face is shown to the network at a usual contrast, and changed less: it hides no mistakes.
+        clarity, tone = (self.net.contrast(planes) / LOW_CONTRAST).clamp(0.3, 1), self.net.tone(planes)
+        seen = tone + (planes - tone) / clarity
+        retouch = self.net(seen, self.direction).with_mirror(self.net(seen.flip(3), self.direction))
+        retouch = retouch.measured(self.emphasis)
+        retouch = replace(
+            retouch, flow=retouch.flow * clarity.sqrt(), tint=retouch.tint * clarity, shade=retouch.shade * clarity
         )
         face, gain, crispness = retouch.painted(planes)
         detail = (gain[:, 1] * crispness[:, 0].clamp(*DETAIL_RANGE)).clamp(max=DETAIL_RANGE[1])

@@ -77,7 +77,8 @@ class MaskRecipe(Recipe):
         elif chance < 0.7:
             corner = self.faces[rng.integers(len(self.faces))][0][:, :: rng.choice([-1, 1])][-48:, :40]
             face = held_in_front(face, drawn_object(np.ascontiguousarray(corner), rng), rng, is_skin=False)
-        image, step = augment.degrade(augment.relight(face[0], rng), rng, 3.0), rng.choice([-1, 1])
+        image = augment.dapple(face[0], rng) if rng.random() < 0.35 else face[0]
+        image, step = augment.degrade(augment.relight(image, rng), rng, 3.0), rng.choice([-1, 1])
         return image[:, ::step], face[1][:, ::step]
 
     def batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:

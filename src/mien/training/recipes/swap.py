@@ -16,7 +16,6 @@ from torch.nn import functional
 from mien.analysis.finder import Finder
 from mien.compose.blend import feathered, over
 from mien.compose.colour import COLOUR_MATCHERS
-from mien.edits import MANNERS
 from mien.errors import NoFaceError
 from mien.face import EYES, LEFT_EYE, MOUTH, RIGHT_EYE, Patch, mean_face_framing
 from mien.faceset import Sample, by_person, gather_tracks, identity_of, person_in
@@ -205,7 +204,7 @@ class SwapRecipe(Recipe):
             tiles += [sample.crop for sample in samples]
             for sample, patch in zip(samples, self.drawn(samples, index, 1 - index), strict=True):
                 alpha = feathered(patch.alpha * sample.mask / np.float32(255))
-                pixels = COLOUR_MATCHERS[MANNERS["swap"].colour](Patch(patch.pixels, alpha), sample.crop)
+                pixels = COLOUR_MATCHERS["light"](Patch(patch.pixels, alpha), sample.crop)
                 tiles.append(over(Patch(pixels, alpha), sample.crop).clip(0, 255).astype(np.uint8))
         return contact_sheet(tiles, 8)
 
