@@ -1,10 +1,12 @@
 import getpass
 import json
 import stat
+import subprocess
+import sys
 
 import c2pa
 import pytest
-from support import run_mien, tool
+from support import ffmpeg, run_mien, state, tool
 
 import mien
 from mien.media.signer import load_signer
@@ -109,3 +111,24 @@ def test_users_sign_with_their_own_certificate(kind, photo, model, tmp_path):
         mien.edit(photo, model, tmp_path / "other.jpg", certificate=certificate, key=authority_key)
     with pytest.raises(mien.FileError, match=r"ca\.pem"):
         mien.edit(photo, model, tmp_path / "other.jpg", certificate=authority, key=authority_key)
+
+
+SIGN_AND_PRINT_PEAK = """
+import resource, sys
+from pathlib import Path
+from mien.media.credentials import Notary
+source, output = map(Path, sys.argv[2:])
+notary, before = Notary(["edit"], None, None), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+notary.publish(source.open("rb"), sys.argv[1], output.with_suffix(".draft"), output, [])
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
+@pytest.mark.parametrize(("kind", "suffix"), [("mp4", ".mp4"), ("matroska", ".mkv")])
+def test_a_long_video_is_not_held_in_memory_to_be_signed(kind, suffix, clip, tmp_path):
+    source, output = tmp_path / f"long{suffix}", tmp_path / f"signed{suffix}"
+    ffmpeg("-stream_loop", -1, "-i", clip, "-c", "copy", "-fs", "60M", "-an", source)
+    # Through a shell that forks, as a direct child would inherit this process's peak.
+    command = ["sh", "-c", '"$@"; true', "sh", sys.executable, "-c", SIGN_AND_PRINT_PEAK, kind, source, output]
+    assert int(subprocess.check_output(command)) < 35_000 and state(output) == "Valid"

@@ -1,8 +1,10 @@
 """Content Credentials: the signed C2PA manifest that says a picture was altered, and by which models."""
 
+import hashlib
 import io
 import json
 import logging
+import shutil
 import threading
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -25,7 +27,9 @@ MEDIA_TYPES = {
 }
 UNREDACTABLE = ("c2pa.actions", "c2pa.hash", "c2pa.ingredient")
 SETTINGS = {
-    "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False},
+    "verify": {"remote_manifest_fetch": False, "ocsp_fetch": False, "verify_after_sign_hash": False},
+    # By default a video is held in memory twice over while it is signed.
+    "core": {"backing_store_memory_threshold_in_mb": 4, "merkle_tree_chunk_size_in_kb": 2048},
     "builder": {"thumbnail": {"enabled": False}},  # the source's would show the face unedited
 }
 
@@ -116,6 +120,13 @@ def add_ingredient(builder: c2pa.Builder, number: int, source: Source, store: di
             builder.add_ingredient(ingredient, MEDIA_TYPES[source[1]], file)
 
 
+def whole_file_hash(file: BinaryIO) -> dict[str, Any]:
+    """The library would hold up to 512 MB of the file to work this out."""
+    digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+    file.seek(0)
+    return {"label": "c2pa.hash.data", "data": {"name": "file", "alg": "sha256", "hash": list(digest), "pad": []}}
+
+
 class Notary:
     """Signs outputs and gives them their names, so that no edit is ever seen without its manifest."""
 
@@ -148,7 +159,12 @@ class Notary:
     def sign(self, unsigned: BinaryIO, kind: str, signed: BinaryIO, sources: Sequence[Source]) -> bytes:
         stores = signed_sources(sources)
         redactions = list(dict.fromkeys(address for store in stores.values() for address in private_assertions(store)))
-        with self.lock, c2pa.Builder(self.manifest(redactions), self.context) as builder:
+        manifest = self.manifest(redactions)
+        if kind not in MEDIA_TYPES:
+            manifest["assertions"].append(whole_file_hash(unsigned))
+            shutil.copyfileobj(unsigned, signed)
+            unsigned, signed = io.BytesIO(b"hashed already"), io.BytesIO()
+        with self.lock, c2pa.Builder(manifest, self.context) as builder:
             builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
             for number, (source, store) in enumerate(stores.items()):
                 add_ingredient(builder, number, source, store)
