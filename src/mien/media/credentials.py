@@ -122,7 +122,7 @@ def add_ingredient(builder: c2pa.Builder, number: int, source: Source, store: di
 
 def whole_file_hash(file: BinaryIO) -> dict[str, Any]:
     """The library would hold up to 512 MB of the file to work this out."""
-    digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
     file.seek(0)
     return {"label": "c2pa.hash.data", "data": {"name": "file", "alg": "sha256", "hash": list(digest), "pad": []}}
 
