@@ -96,9 +96,7 @@ class Patch:
 
     pixels: np.ndarray  # (size, size, 3) RGB, 0 to 255
     alpha: np.ndarray  # (size, size), 0 to 1
-    detail: np.ndarray | None = (
-        None  # (size, size): the factor on what the picture holds that the crop is too small for
-    )
+    detail: np.ndarray | None = None  # (size, size): the factor on detail too fine for the crop
     flow: np.ndarray | None = None  # (size, size, 2): from each pixel to the place that it is fetched from
 
 

@@ -1,7 +1,6 @@
 """One file's walk: read, follow faces, edit, write and sign."""
 
 import hashlib
-import io
 import itertools
 import logging
 import math
@@ -18,11 +17,10 @@ from mien.editor import Memory, Painter, Work
 from mien.enlarger import Enlarger
 from mien.errors import FileError, NoFaceError, blame
 from mien.face import Face
-from mien.files import draft_of
 from mien.geometry import scaling, transform
 from mien.media.credentials import Notary
 from mien.media.photo import Photo, read_photo
-from mien.media.photo_writer import PHOTO_SUFFIXES, check_fits, photo_bytes
+from mien.media.photo_writer import check_fits
 from mien.outputs import Job
 from mien.settings import EditSettings, Progress, no_progress
 from mien.threads import core_count, in_order
@@ -110,10 +108,7 @@ class Pipeline:
         return photo
 
     def save_photo(self, photo: Photo, output: Path, source: Path | None) -> None:
-        content = io.BytesIO(photo_bytes(photo, output, self.settings.quality))
-        with draft_of(output) as draft:
-            origin = [(source, photo.format)] if source else []
-            self.notary.publish(content, PHOTO_SUFFIXES[output.suffix.lower()], draft, output, origin)
+        self.notary.publish_photo(photo, output, self.settings.quality, [(source, photo.format)] if source else [])
 
     def edit_photo(self, source: Path, output: Path) -> None:
         if self.settings.start is not None or self.settings.end is not None:

@@ -49,7 +49,7 @@ class Detector:
         coarser = [cells[cells[:, 3:5].max(axis=1) > SMALLEST_AT_COARSE_LEVEL * cells[:, 7]] for cells in coarser]
         found = [
             each if each.score > CERTAIN else self.second_look(canvas, each)
-            for each in merged(np.vstack([finest, *coarser]), DOUBTFUL)
+            for each in merged(np.vstack([finest, *coarser]))
         ]
         found = [each for each in found if each.score > self.threshold + TILT_DOUBT * min(1 - math.cos(each.roll), 0.5)]
         return sorted(found, key=lambda each: -each.score)
@@ -85,12 +85,12 @@ class Detector:
         return np.column_stack([scores[0, rows, columns], centres, found[:, 2:4] * scale[:, None], found[:, 4:], scale])
 
 
-def merged(cells: np.ndarray, threshold: float) -> Iterator[Detection]:
+def merged(cells: np.ndarray) -> Iterator[Detection]:
     """One face from each cluster of cells. A box within another is part of that face."""
     cells = cells[np.argsort(-cells[:, 0])]
     half = cells[:, 3:5].mean(axis=1, keepdims=True) / 2
     boxes = np.hstack([cells[:, 1:3] - half, cells[:, 1:3] + half])
-    while len(cells) and cells[0, 0] > threshold:
+    while len(cells):
         overlap = overlaps(boxes[0], boxes)[0]
         agreeing = cells[overlap > 0.55]
         _, x, y, width, height, cos, sin, _ = np.average(agreeing, axis=0, weights=agreeing[:, 0] ** 3)

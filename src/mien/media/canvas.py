@@ -108,9 +108,8 @@ class Canvas:
             strip[:] = np.rint(mixed, out=mixed).clip(0, self.peak, out=mixed)
 
 
-Fill = Callable[
-    [Canvas, Canvas], None
-]  # draws the first picture on the second, which is a whole number of times as large
+# Draws the first picture on the second, which is a whole number of times as large.
+Fill = Callable[[Canvas, Canvas], None]
 
 
 @dataclass(frozen=True, eq=False)

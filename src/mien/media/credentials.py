@@ -14,7 +14,9 @@ from typing import Any, BinaryIO
 import c2pa
 
 from mien.errors import FileError, blame
-from mien.files import publish, write_whole
+from mien.files import draft_of, publish, write_whole
+from mien.media.photo import Photo
+from mien.media.photo_writer import PHOTO_SUFFIXES, photo_bytes
 from mien.media.signer import load_signer
 
 log = logging.getLogger(__name__)
@@ -181,3 +183,8 @@ class Notary:
         if kind not in MEDIA_TYPES:
             write_whole(sidecar_of(path), manifest)
         publish(draft, path)
+
+    def publish_photo(self, photo: Photo, path: Path, quality: int | None, sources: Sequence[Source]) -> None:
+        content = io.BytesIO(photo_bytes(photo, path, quality))
+        with draft_of(path) as draft:
+            self.publish(content, PHOTO_SUFFIXES[path.suffix.lower()], draft, path, sources)

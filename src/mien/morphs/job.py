@@ -1,6 +1,5 @@
 """`mien morph`, from photos to a signed file."""
 
-import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from mien.geometry import inverse, square_crop, transform
 from mien.media.credentials import Notary
 from mien.media.metadata import Metadata
 from mien.media.photo import MOST_PIXELS, Page, Photo, read_photo
-from mien.media.photo_writer import PHOTO_SUFFIXES, in_srgb, photo_bytes
+from mien.media.photo_writer import PHOTO_SUFFIXES, in_srgb
 from mien.media.sources import is_photo, media_kind
 from mien.morphs.pictures import Likeness, Planes, mean_face, moments
 from mien.outputs import VIDEO_SUFFIXES
@@ -138,14 +137,7 @@ class MorphJob:
         )
 
         def save(photo: Photo, path: Path) -> None:
-            with draft_of(path) as draft:
-                notary.publish(
-                    io.BytesIO(photo_bytes(photo, path, settings.quality)),
-                    PHOTO_SUFFIXES[path.suffix.lower()],
-                    draft,
-                    path,
-                    sources,
-                )
+            notary.publish_photo(photo, path, settings.quality, sources)
 
         if settings.average:
             mean_points = np.mean([self.points(each) for each in self.sittings], axis=0)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.analysis.finder import Finder
-from mien.compose.blend import feathered, over
+from mien.compose.blend import confined, over
 from mien.compose.colour import COLOUR_MATCHERS
 from mien.errors import NoFaceError
 from mien.face import EYES, LEFT_EYE, MOUTH, RIGHT_EYE, Patch, mean_face_framing
@@ -203,9 +203,9 @@ class SwapRecipe(Recipe):
             samples = [person.held_out[at] for at in np.linspace(0, len(person.held_out) - 1, 8).astype(int)]
             tiles += [sample.crop for sample in samples]
             for sample, patch in zip(samples, self.drawn(samples, index, 1 - index), strict=True):
-                alpha = feathered(patch.alpha * sample.mask / np.float32(255))
-                pixels = COLOUR_MATCHERS["light"](Patch(patch.pixels, alpha), sample.crop)
-                tiles.append(over(Patch(pixels, alpha), sample.crop).clip(0, 255).astype(np.uint8))
+                patch = confined(patch, sample.mask / np.float32(255))
+                lit = Patch(COLOUR_MATCHERS["light"](patch, sample.crop), patch.alpha)
+                tiles.append(over(lit, sample.crop).clip(0, 255).astype(np.uint8))
         return contact_sheet(tiles, 8)
 
     def exports(self) -> dict[str, Export]:
