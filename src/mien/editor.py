@@ -5,22 +5,20 @@ import hashlib
 import io
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from mien.analysis.finder import Finder
 from mien.analysis.identity import unit
-from mien.compose.blend import as_soft_as, changed, confined
-from mien.compose.colour import COLOUR_MATCHERS
+from mien.compose.blend import changed, fitted
 from mien.compose.seamless import blender_named
 from mien.edits import Edit
 from mien.errors import FileError, blame
 from mien.face import SURE, Change, Face, Framing
-from mien.geometry import scale_of
+from mien.geometry import scale_of, transform
 from mien.media.canvas import Canvas
 from mien.media.photo import DECODING_ERRORS
 from mien.settings import EditSettings
@@ -30,7 +28,19 @@ LOOK_ALIKE_MARGIN = 0.2
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
 Work = tuple[Canvas, Face, list[Edit]]
-Memory = dict[tuple[Edit, int], dict[int, bool]]  # for each person of each edit, whether each track of a file is theirs
+
+
+class SeveralPeopleError(Exception):
+    """A face that suits anyone has no one person to go on."""
+
+
+@dataclass
+class Memory:
+    """What the earlier frames of one file showed."""
+
+    # For each person of each edit, whether each track is theirs.
+    verdicts: dict[tuple[Edit, int], dict[int, bool]] = field(default_factory=dict)
+    identities: dict[int, np.ndarray] = field(default_factory=dict)  # by track, where there must be only one person
 
 
 class Painter(Protocol):
@@ -58,7 +68,7 @@ class Sitter:
     @property
     def current(self) -> np.ndarray:
         state = self.state
-        return state if isinstance(state, np.ndarray) else cv2.convertScaleAbs(state.pixels.clip(0))
+        return state if isinstance(state, np.ndarray) else state.rounded
 
 
 def subject_of(edit: Edit, finder: Finder) -> list[np.ndarray]:
@@ -82,6 +92,7 @@ class Editor:
         # No people means everyone.
         self.people = {edit: [] if settings.all_faces else only or subject_of(edit, finder) for edit in edits}
         self.blend, self.repairs = blender_named(settings.blend), any(edit.manner.repairs for edit in edits)
+        self.needs_one_person = not (settings.all_faces or only) and any(edit.suits_anyone for edit in edits)
         facts = [(edit.model.digest, edit.strength, [each.tobytes() for each in self.people[edit]]) for edit in edits]
         self.digest = hashlib.sha256(ascii((facts, finder.masker.model.digest)).encode()).hexdigest()
 
@@ -95,19 +106,33 @@ class Editor:
                 verdicts[track] = False
         return {track for track in likeness if verdicts.get(track)}
 
+    def require_one_person(self, faces: list[Face], known: dict[int, np.ndarray]) -> None:
+        if len(faces) > 1:
+            raise SeveralPeopleError
+        for face in faces:
+            assert face.identity is not None
+            if known and face.track not in known:
+                views = (*known.values(), unit(np.sum(list(known.values()), axis=0)))
+                if not any(self.finder.embedder.same_person(face.identity, view) for view in views):
+                    raise SeveralPeopleError
+            known[face.track] = face.identity
+
     def choose(self, canvas: Canvas, faces: list[Face], memory: Memory) -> list[Work]:
         faces = [face for face in faces if face.confidence >= SURE]
-        if any(self.people.values()):
+        if self.needs_one_person or any(self.people.values()):
             faces = [self.finder.identified(canvas, face) for face in faces]
+        if self.needs_one_person:
+            self.require_one_person(faces, memory.identities)
         chosen = {edit: set() if people else {face.track for face in faces} for edit, people in self.people.items()}
         for edit, people in self.people.items():
             for number, person in enumerate(people):
-                chosen[edit] |= self.tracks_of(person, faces, memory.setdefault((edit, number), {}))
+                chosen[edit] |= self.tracks_of(person, faces, memory.verdicts.setdefault((edit, number), {}))
         return [(canvas, face, [edit for edit in self.edits if face.track in chosen[edit]]) for face in faces]
 
     def apply(self, work: Sequence[Work]) -> bool:
         """Edit each face, and say whether any was."""
         edited = False
+        work = [(canvas, face, [edit for edit in edits if edit.fitness(face)]) for canvas, face, edits in work]
         for start in range(0, len(work), BATCH):
             for framing, grouped in itertools.groupby(self.edits, lambda edit: edit.framing):
                 run = list(grouped)
@@ -125,20 +150,21 @@ class Editor:
         return Sitter(canvas, face, edits, matrix, canvas.crop(matrix, (framing.size, framing.size), sharp=True))
 
     def paint(self, edit: Edit, sitters: list[Sitter]) -> None:
+        if not sitters:
+            return
         crops = [sitter.current for sitter in sitters]
-        for sitter, crop, patch in zip(sitters, crops, edit(np.stack(crops)) if crops else [], strict=True):
+        points = np.stack([transform(sitter.matrix, sitter.face.landmarks) for sitter in sitters])
+        colour = self.settings.color or ("light" if edit.redraws else "none")
+        for sitter, crop, patch in zip(sitters, crops, edit(np.stack(crops), points), strict=True):
             if edit.manner.bare_face_only and sitter.visible is None:
                 sitter.visible = self.finder.masker(sitter.canvas, sitter.face.landmarks, edit.framing)
-            patch = confined(patch, sitter.visible if edit.manner.bare_face_only else None)
-            if not (fitness := edit.fitness(sitter.face)) or not patch.alpha.any():
-                continue
-            redrawn = patch.detail is None  # and so without the photo's own light, focus and grain
+            if (scale := scale_of(sitter.matrix)) >= 1:
+                patch = replace(patch, fine=None)
+            bare_face = sitter.visible if edit.manner.bare_face_only else None
             # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.
-            if redrawn and scale_of(sitter.matrix) < 1.2:
-                patch = as_soft_as(patch, crop)
-            colour = self.settings.color or ("light" if redrawn else "none")
-            pixels = COLOUR_MATCHERS[colour](patch, crop).clip(0, 255)
-            patch = self.blend(replace(patch, pixels=pixels), crop)
-            sitter.state = changed(sitter.state, patch, edit.strength * fitness)
-            if redrawn:
+            patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2)
+            if not patch.alpha.any():
+                continue
+            sitter.state = changed(sitter.state, self.blend(patch, crop), edit.strength * edit.fitness(sitter.face))
+            if edit.redraws:
                 sitter.state = replace(sitter.state, grain=True)

@@ -1,6 +1,7 @@
 """A model that turns crops of faces into patches."""
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from mien.errors import FileError, UsageError
 from mien.face import SURE, Face, Patch, pose_of
+from mien.model_files.card import LARGEST_SIZE
 from mien.model_files.session import Model
 from mien.model_files.store import load_model
 from mien.settings import MOST_STRENGTH, ModelName, check_range
@@ -15,7 +17,8 @@ from mien.settings import MOST_STRENGTH, ModelName, check_range
 log = logging.getLogger(__name__)
 
 FADE_DEGREES, FADE_CONFIDENCE = 7, 0.25
-OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional
+OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional, as is `fine`
+POSE_LIMITS = {"furthest_yaw", "least_yaw", "most_yaw", "least_pitch", "most_pitch"}
 
 
 @dataclass(frozen=True)
@@ -35,29 +38,42 @@ class Edit:
         size, self.outputs = self.framing.size, [output.name for output in model.session.get_outputs()]
         if size < 16 or len({anchor[1:] for anchor in self.framing.anchors}) < 2:
             raise FileError(model.origin, "has a card that does not say how to frame a face")
-        trial = dict(zip(self.outputs, model(np.zeros((1, size, size, 3), np.uint8)), strict=True))
-        if not {"face", "alpha"} <= trial.keys() <= OUTPUT_DEPTHS.keys() or any(
-            output.shape != (1, size, size, *OUTPUT_DEPTHS[name]) for name, output in trial.items()
+        self.takes_points = "points" in [each.name for each in model.session.get_inputs()]
+        points = np.full((1, 68, 2), size / 2) + np.random.default_rng(0).normal(0, size / 8, (68, 2))
+        trial = self.run(np.zeros((1, size, size, 3), np.uint8), points)
+        shapes = {name: [(1, size, size, *depth)] for name, depth in OUTPUT_DEPTHS.items()}
+        shapes["fine"] = [(1, side, side) for side in range(size, LARGEST_SIZE + 1, size)]
+        if not {"face", "alpha"} <= trial.keys() or any(
+            output.shape not in shapes.get(name, ()) for name, output in trial.items()
         ):
             raise FileError(model.origin, "does not give the pixels and alpha that its card promises")
+        is_swap = model.card.task == "swap"
         # More than all of a new face would be a negative of the old one.
-        self.strength = min(strength, 1.0) if model.card.task == "swap" else strength
+        self.strength = min(strength, 1.0) if is_swap else strength
+        self.redraws = is_swap or "detail" not in trial  # and so loses the photo's own light, focus and grain
+        self.suits_anyone = is_swap and model.card.defaults.get("anyone") == 1 and not model.card.subject
 
-    def __call__(self, crops: np.ndarray) -> list[Patch]:
-        """From (N, size, size, 3) uint8 RGB."""
-        results = [output.astype(np.float32, copy=False) for output in self.model(crops)]
-        each = (dict(zip(self.outputs, layers, strict=True)) for layers in zip(*results, strict=True))
+    def run(self, crops: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        results = self.model(crops, **({"points": points.astype(np.float32)} if self.takes_points else {}))
+        return {name: each.astype(np.float32, copy=False) for name, each in zip(self.outputs, results, strict=True)}
+
+    def __call__(self, crops: np.ndarray, points: np.ndarray) -> list[Patch]:
+        """From (N, size, size, 3) uint8 RGB, and the (N, 68, 2) landmarks in their pixels."""
+        results = self.run(crops, points)
+        each = (dict(zip(results, layers, strict=True)) for layers in zip(*results.values(), strict=True))
         return [Patch(layers.pop("face"), layers.pop("alpha").clip(0, 1), **layers) for layers in each]
 
     def fitness(self, face: Face) -> float:
         """From 1 down to 0, as a face turns further than the model has seen, or its points become a guess."""
-        if (furthest := self.model.card.defaults.get("furthest_yaw")) is None:
+        if not POSE_LIMITS & (limits := self.model.card.defaults).keys():
             return 1.0
-        room = (
-            (furthest - abs(pose_of(face.landmarks)["yaw"])) / FADE_DEGREES,
-            (face.confidence - SURE) / FADE_CONFIDENCE,
-        )
-        return float(np.clip(room, 0, 1).prod())
+        pose = pose_of(face.landmarks)
+        # `furthest_yaw` is where the fade ends. The others are where it begins.
+        room = [(limits.get("furthest_yaw", math.inf) - abs(pose["yaw"])) / FADE_DEGREES]
+        for axis in ("yaw", "pitch"):
+            least, most = limits.get(f"least_{axis}", -math.inf), limits.get(f"most_{axis}", math.inf)
+            room.append(1 - max(least - pose[axis], pose[axis] - most) / FADE_DEGREES)
+        return float(np.clip([*room, (face.confidence - SURE) / FADE_CONFIDENCE], 0, 1).prod())
 
 
 def edits_named(names: Sequence[ModelName], strengths: list[float]) -> list[Edit]:

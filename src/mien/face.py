@@ -98,6 +98,7 @@ class Patch:
     alpha: np.ndarray  # (size, size), 0 to 1
     detail: np.ndarray | None = None  # (size, size): the factor on detail too fine for the crop
     flow: np.ndarray | None = None  # (size, size, 2): from each pixel to the place that it is fetched from
+    fine: np.ndarray | None = None  # a multiple of size each way: relative light, too fine for `pixels`
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +110,16 @@ class Change:
     added: np.ndarray
     flow: np.ndarray | None = None
     grain: bool = False  # whether the picture's grain returns where its pixels are not kept
+    fine: np.ndarray | None = None  # on a finer grid: the relative change of the result's light
 
     @cached_property
     def base(self) -> np.ndarray:
-        return moved(self.crop.astype(np.float32), self.flow)
+        return moved(self.crop.astype(np.float32), self.flow, sharp=True)
 
     @cached_property
     def pixels(self) -> np.ndarray:
         return self.base * self.keep[..., None] + self.added
+
+    @property
+    def rounded(self) -> np.ndarray:
+        return np.rint(self.pixels).clip(0, 255).astype(np.uint8)

@@ -13,7 +13,7 @@ from pathlib import Path
 from mien.analysis.face_file import FaceFile
 from mien.analysis.finder import Finder
 from mien.analysis.track import AnyFrame, faces_in
-from mien.editor import Memory, Painter, Work
+from mien.editor import Memory, Painter, SeveralPeopleError, Work
 from mien.enlarger import Enlarger
 from mien.errors import FileError, NoFaceError, blame
 from mien.face import Face
@@ -79,12 +79,16 @@ class Pipeline:
             tally.edited = True
             yield from frames
             return
-        memory: Memory = {}
+        memory = Memory()
         followed = self.with_faces(frames, source)
 
         def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
             while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
-                work = [each for frame, faces in batch for each in painter.choose(frame.canvas, faces, memory)]
+                try:
+                    work = [each for frame, faces in batch for each in painter.choose(frame.canvas, faces, memory)]
+                except SeveralPeopleError:
+                    cause = "shows several people; choose with --only PHOTO or --all"
+                    raise FileError(source or "the picture", cause) from None
                 tally.seen |= bool(work)
                 tally.chosen |= any(edits for _, _, edits in work)
                 yield [frame for frame, _ in batch], work

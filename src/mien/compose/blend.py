@@ -1,10 +1,13 @@
 """Soft edges, and one patch laid over another."""
 
+import math
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
 
+from mien.compose.colour import COLOUR_MATCHERS
 from mien.face import Change, Patch
 from mien.geometry import moved
 
@@ -50,17 +53,51 @@ def as_soft_as(patch: Patch, crop: np.ndarray) -> Patch:
     excess = softness(crop, patch.alpha) / softness(patch.pixels, patch.alpha) - SOFTER_BY_NATURE
     if excess <= 0:
         return patch
-    return replace(patch, pixels=cv2.GaussianBlur(patch.pixels, (0, 0), min(2 * excess**0.5, 3)))
+    blur = min(2 * excess**0.5, 3)
+    fine = None if patch.fine is None else patch.fine * math.exp(-2 * blur**2)
+    return replace(patch, pixels=cv2.GaussianBlur(patch.pixels, (0, 0), blur), fine=fine)
+
+
+def fitted(
+    patch: Patch, crop: np.ndarray, bare_face: np.ndarray | None, colour: str = "light", *, soften: bool = True
+) -> Patch:
+    """Confined, and given the crop's focus and colour."""
+    patch = confined(patch, bare_face)
+    if soften:
+        patch = as_soft_as(patch, crop)
+    return replace(patch, pixels=COLOUR_MATCHERS[colour](patch, crop).clip(0, 255))
+
+
+def swapped(patch: Patch, crop: np.ndarray, bare_face: np.ndarray) -> np.ndarray:
+    """The uint8 crop as a swap's patch leaves it by default. `bare_face` is float32, from 0 to 1."""
+    return changed(crop, fitted(patch, crop, bare_face)).rounded
+
+
+def spread(layer: np.ndarray, like: np.ndarray) -> np.ndarray:
+    return cv2.resize(layer, like.shape[1::-1])
+
+
+def fine_after(earlier: np.ndarray | None, keep: np.ndarray, patch: Patch) -> np.ndarray | None:
+    """An earlier patch's fine detail fares as the picture's own does."""
+    fine = None if earlier is None else earlier * spread(keep, earlier)
+    if patch.fine is not None:
+        own = patch.fine * spread(patch.alpha, patch.fine)
+        fine = own if fine is None else own + spread(fine, own)
+    if fine is None or patch.flow is None:
+        return fine
+    return moved(fine, spread(patch.flow * np.float32(len(fine) / len(keep)), fine), sharp=True)
 
 
 def changed(earlier: Change | np.ndarray, patch: Patch, strength: float = 1.0) -> Change:
     """The one change that does what `earlier` and then `patch` would. A bare crop stands for no change so far."""
-    share = replace(patch, alpha=patch.alpha * np.float32(strength))
-    keep = (1 + share.alpha * ((0 if patch.detail is None else patch.detail) - 1)).clip(0)
     flow = None if patch.flow is None else patch.flow * np.float32(strength)
+    share = replace(patch, alpha=patch.alpha * np.float32(strength), flow=flow)
+    keep = (1 + share.alpha * ((0 if patch.detail is None else patch.detail) - 1)).clip(0)
+    move = partial(moved, flow=flow, sharp=True)
     if isinstance(earlier, np.ndarray):
         added = over(share, earlier.astype(np.float32)) - earlier * keep[..., None]
-        return Change(earlier, moved(keep, flow), moved(added, flow), flow)
+        return Change(earlier, move(keep), move(added), flow, fine=fine_after(None, keep, share))
     added = over(share, earlier.pixels) + (earlier.added - earlier.pixels) * keep[..., None]
     both = flow if earlier.flow is None else moved(earlier.flow, flow) + (0 if flow is None else flow)
-    return Change(earlier.crop, moved(keep * earlier.keep, flow), moved(added, flow), both, earlier.grain)
+    fine = fine_after(earlier.fine, keep, share)
+    return Change(earlier.crop, move(keep * earlier.keep), move(added), both, earlier.grain, fine)

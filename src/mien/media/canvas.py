@@ -75,6 +75,13 @@ class Canvas:
             (np.abs(layers) @ np.ones(layers.shape[2], np.float32) > 0).view(np.uint8)
         )
         for number, (plane, own) in enumerate(self.by_plane(added)):
+            if change.fine is not None and not number:
+                light = next(self.by_plane((new - self.colours.from_rgb(change.pixels * 0.9, under)) * 10))[1]
+                own, light = (
+                    np.atleast_3d(cv2.resize(each, change.fine.shape, interpolation=cv2.INTER_CUBIC))
+                    for each in (own, light)
+                )
+                own += light * change.fine[..., None]
             to_plane = plane.from_upright @ inverse(matrix)
             x1, y1, x2, y2 = footprint(to_plane @ translation(x, y), (width, height), plane.samples.shape[1::-1])
             if width and x2 > x1 and y2 > y1:
@@ -97,7 +104,8 @@ class Canvas:
                 old = moved(source, warp(flow + np.array([0, top], np.float32), to_strip, size_wh), sharp=sharp)
             strip_gain = warp(gain, to_strip, size_wh, sharp=sharp)
             floats = old.astype(np.float32).reshape(strip.shape)
-            mixed = warp(added, to_strip, size_wh, sharp=sharp).reshape(strip.shape)
+            step = len(gain) / len(added)
+            mixed = warp(added, to_strip @ scaling(step, step), size_wh, sharp=sharp).reshape(strip.shape)
             mixed += floats
             if change.grain and sharp:
                 # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
