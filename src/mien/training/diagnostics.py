@@ -41,7 +41,7 @@ def filter_rows(net: nn.Module) -> np.ndarray:
     rows = []
     for name, layer in net.named_modules():
         if isinstance(layer, nn.Conv2d):
-            weights = layer.weight.detach().numpy()
+            weights = layer.weight.detach().numpy(force=True)
             shown = weights[:SHOWN_FILTERS, :SHOWN_INPUTS].transpose(0, 2, 3, 1)
             levels = (shown / (np.abs(shown).max() + 1e-12) * 127 + 128).astype(np.uint8)
             row = np.full((FILTER_TILE + 3, (FILTER_TILE + 2) * SHOWN_FILTERS + 330, 3), 255, np.uint8)

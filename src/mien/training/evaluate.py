@@ -189,6 +189,7 @@ SCORERS: dict[str, Callable[[ModelName, Path, Progress], Scores]] = {
 }
 
 
-def evaluate(name: ModelName, folder: Path, progress: Progress) -> Scores:
+def evaluate(name: ModelName, data: Sequence[Path], progress: Progress) -> Scores:
+    folder = data[0]
     scores = SCORERS["detector" if name == "hog" else load_model(name, *SCORERS).card.task](name, folder, progress)
     return {title: round(value, 4) for title, value in scores.items()}

@@ -11,15 +11,16 @@ from mien.training.recipe import Export
 
 
 def model_bytes(export: Export) -> bytes:
-    sides = {"pixels": export.card.size or 64, **export.other_inputs}
+    side = export.card.size or 64
+    inputs = {"pixels": torch.zeros((2, side, side, 3), dtype=torch.uint8), **export.other_inputs}
     free_axes = {0: "batch"} if export.card.size else {0: "batch", 1: "height", 2: "width"}
     traced = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             export.net.eval(),
-            tuple(torch.zeros((2, side, side, 3), dtype=torch.uint8) for side in sides.values()),
+            tuple(inputs.values()),
             traced,  # type: ignore[arg-type]
-            input_names=list(sides),
+            input_names=list(inputs),
             output_names=list(export.outputs),
             dynamic_axes={"pixels": free_axes}
             | {name: {0: f"{name}_batch"} for name in (*export.other_inputs, *export.outputs)},

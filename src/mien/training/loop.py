@@ -69,11 +69,11 @@ class Run:
         span = max(self.settings.started + budget - CLOSING_SECONDS - began, 1e-3) * (1 - first)
         earlier_steps, logged_progress = state.step, first
         rng = np.random.default_rng([self.settings.seed, state.step])
-        losses: dict[str, list[float]] = defaultdict(list)
+        losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         state.progress, earlier_seconds, finished = first, state.seconds, False
         while not finished:
             for name, value in self.recipe.step(rng, state.progress).items():
-                losses[name].append(value.item())
+                losses[name].append(value.detach())
             now = time.monotonic()
             state.step += 1
             state.seconds = earlier_seconds + now - began
@@ -83,7 +83,7 @@ class Run:
             finished = state.progress == 1 or stop.is_set()
             due = state.progress - logged_progress > 1 / LOGS_PER_RUN or now - logged > LONGEST_UNSAVED_SECONDS
             if finished or due:
-                yield {name: float(np.mean(values)) for name, values in losses.items()}
+                yield {name: torch.stack(values).float().mean().item() for name, values in losses.items()}
                 losses.clear()
                 logged, logged_progress = now, state.progress
 

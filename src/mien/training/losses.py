@@ -10,7 +10,7 @@ from mien.model_files.store import download
 FLAT = 0.03**2  # variance below which structure is noise
 VGG_WEIGHTS = "hf://timm/vgg16.tv_in1k/model.safetensors"
 VGG_LAYERS = (0, 2, 5, 7, 10)  # the first five convolutions, by their numbers in the file
-IMAGENET_MEAN, IMAGENET_SPREAD = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+IMAGENET_MEAN_AND_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
@@ -36,13 +36,14 @@ class PerceptualLoss:
     """Squared differences after VGG-16's second and fifth convolutions. Its weights come from the hub."""
 
     def __init__(self) -> None:
-        with safe_open(download(VGG_WEIGHTS), "pt") as file:
+        self.mean, self.spread = torch.tensor(IMAGENET_MEAN_AND_SPREAD)[..., None, None]
+        with safe_open(download(VGG_WEIGHTS), "pt", str(self.mean.device)) as file:
             self.layers = [
                 [file.get_tensor(f"features.{at}.{part}") for part in ("weight", "bias")] for at in VGG_LAYERS
             ]
 
     def features(self, planes: Tensor) -> list[Tensor]:
-        results, planes = [], (planes - IMAGENET_MEAN) / IMAGENET_SPREAD
+        results, planes = [], (planes - self.mean) / self.spread
         for number, (weight, bias) in enumerate(self.layers, 1):
             results.append(planes := conv2d(planes, weight, bias, padding=1).relu())
             planes = planes if number % 2 else max_pool2d(planes, 2)

@@ -94,7 +94,7 @@ class Optimiser:
             part = self.parts[int(number)]
             weight = part.param_groups[0]["params"][int(index)]
             # Fused updates need the state in the weight's own memory layout.
-            part.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value
+            part.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device)
 
 
 class Rivals(Optimiser):

@@ -18,7 +18,7 @@ class Export:
     net: nn.Module
     outputs: tuple[str, ...]
     card: Card
-    other_inputs: dict[str, int] = field(default_factory=dict)  # name and side
+    other_inputs: dict[str, Tensor] = field(default_factory=dict)  # an example of each, for two faces
 
 
 class Recipe(ABC):

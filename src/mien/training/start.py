@@ -14,7 +14,7 @@ from mien.errors import FileError, UsageError, blame
 from mien.settings import Progress, TrainSettings
 from mien.training.checkpoint import RunState, read_state
 from mien.training.loop import Run
-from mien.training.processor import keep_freed_memory
+from mien.training.processor import working_on
 from mien.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -53,17 +53,17 @@ def state_to_resume(name: str, digest: str, folder: Path) -> RunState:
 
 
 def start(sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> list[Path]:
+    settings.check_sources(len(sources))
     name, folder = settings.recipe, settings.folder
     if any(folder.resolve().is_relative_to(source.resolve()) for source in sources):
         raise UsageError(f"{folder}: lies inside the training data, where its previews would be trained on")
-    with blame(folder, "cannot be used for training"):
+    with blame(folder, "cannot be used for training"), working_on(settings.device):
         digest = data_digest([*sources, *settings.who])
         state = state_to_resume(shlex.join([name, *settings.method]), digest, folder)
-        keep_freed_memory()
         torch.manual_seed(settings.seed)
         recipe = recipe_class(settings)(sources, settings, progress)
         # Only the last part of each path: cards travel with models, and paths name their owner.
-        names = [path.resolve().name for path in (*sources, folder)]
+        names = [Path(settings.teacher).name] * bool(settings.teacher) + [path.resolve().name for path in (*sources, folder)]
         command = shlex.join(
             ["mien", "train", name, *names[:-1], "-o", names[-1], "--minutes", f"{settings.minutes:g}"]
             + settings.method

@@ -26,7 +26,7 @@ VGG_SCALE = 0.2  # brings the features' squared differences to the size of the o
 
 
 def planes_of(samples: Sequence[Sample]) -> Tensor:
-    return signed(torch.from_numpy(np.stack([each.crop for each in samples])))
+    return signed(torch.as_tensor(np.stack([each.crop for each in samples])))
 
 
 class CycleganRecipe(Recipe):
@@ -94,7 +94,7 @@ class CycleganRecipe(Recipe):
     def preview(self) -> np.ndarray:
         reals = [planes_of(samples[:1]) for samples in self.domains.held_out]
         pictures = torch.cat([view for side, real in enumerate(reals) for view in (real, *self.views(real, side))])
-        return contact_sheet(list(unsigned(pictures).byte().numpy()), 4)
+        return contact_sheet(list(unsigned(pictures).byte().numpy(force=True)), 4)
 
     def exports(self) -> dict[str, Export]:
         return {

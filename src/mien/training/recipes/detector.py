@@ -70,7 +70,7 @@ def sample(scene: Scene, image: np.ndarray, rng: np.random.Generator) -> tuple[n
 
 def batch_of(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Tensor, Tensor]:
     crops, targets = zip(*samples, strict=True)
-    return torch.from_numpy(np.stack(crops)), torch.from_numpy(np.concatenate(targets))
+    return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.concatenate(targets))
 
 
 def joined(tiles: Tensor) -> Tensor:
@@ -131,9 +131,9 @@ class DetectorRecipe(Recipe):
 
     def preview(self) -> np.ndarray:
         crops = self.held_out[0][:32]
-        tiles = list(crops.numpy().copy())
+        tiles = list(crops.numpy(force=True).copy())
         for tile, scores, shapes in zip(tiles, *self.net(crops), strict=True):
-            for cell in np.flatnonzero(scores.numpy() > THRESHOLD):
+            for cell in np.flatnonzero(scores.numpy(force=True) > THRESHOLD):
                 x, y, width, height, cos, sin = shapes.reshape(-1, 6)[cell].tolist()
                 box = (CELL_CENTRES[cell, 0] + (x, y)).tolist(), (width, height), math.degrees(math.atan2(sin, cos))
                 cv2.polylines(tile, [cv2.boxPoints(box).astype(np.int32)], True, (0, 255, 0))

@@ -78,7 +78,7 @@ class IdentityRecipe(Recipe):
         self.held_out_labels = np.array([label for label, _ in held_out])
         if not 1 < len(set(self.held_out_labels)) < len(held_out):
             raise FileError(sources[0], "needs several people, some with more than one photo of their face")
-        self.held_out = torch.from_numpy(np.stack([crop[BORDER:-BORDER, BORDER:-BORDER] for _, crop in held_out]))
+        self.held_out = torch.as_tensor(np.stack([crop[BORDER:-BORDER, BORDER:-BORDER] for _, crop in held_out]))
         self.net = Classifier(len(people)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.15)
         self.threshold = 1.0
@@ -100,7 +100,7 @@ class IdentityRecipe(Recipe):
         labels = torch.tensor([label for label, _ in chosen])
         with autocast():
             embeddings = self.net.embedder.raw(
-                torch.from_numpy(np.stack([self.sample(crop, rng) for _, crop in chosen]))
+                torch.as_tensor(np.stack([self.sample(crop, rng) for _, crop in chosen]))
             )
             cosines = (functional.normalize(embeddings) @ functional.normalize(self.net.centres).T).float()
         cosines[torch.arange(len(labels)), labels] -= MARGIN * min(progress * 4, 1)
@@ -113,7 +113,7 @@ class IdentityRecipe(Recipe):
             embeddings = functional.normalize(
                 torch.cat([self.net.embedder(part) for part in self.held_out[:count].split(64)])
             )
-        return (embeddings @ embeddings.T).numpy()
+        return (embeddings @ embeddings.T).numpy(force=True)
 
     def validate(self) -> dict[str, float]:
         first, second = np.triu_indices(len(self.held_out), 1)
@@ -125,7 +125,7 @@ class IdentityRecipe(Recipe):
     def preview(self) -> np.ndarray:
         cosines = self.held_out_cosines(200)
         nearest = np.argsort(-cosines[:: len(cosines) // 16 + 1], axis=1)[:, :4]
-        return contact_sheet(list(self.held_out.numpy()[nearest.T.ravel()]), len(nearest))
+        return contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
 
     def exports(self) -> dict[str, Export]:
         card = Card(

@@ -120,7 +120,7 @@ class KeypointsRecipe(Recipe):
         if not isinstance(self.net, Fan):
             with torch.no_grad():  # starting from the mean shape saves the first epochs
                 self.net.head.weight.mul_(0.1)  # type: ignore[union-attr,operator]
-                self.net.head.bias.copy_(torch.from_numpy((self.mean_shape / self.net.size - 0.5) * 4).flatten())  # type: ignore
+                self.net.head.bias.copy_(torch.as_tensor((self.mean_shape / self.net.size - 0.5) * 4).flatten())  # type: ignore
         self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.net, self.method.rate, adam_only=True)
         self.total_steps = self.method.epochs * math.ceil(len(self.examples) / self.batch_size)
@@ -160,15 +160,15 @@ class KeypointsRecipe(Recipe):
             *(augmented(self.examples[index], self.method, self.order, rng) for index in batch), strict=True
         )
         with autocast(self.method.framing is not None):
-            loss = self.net.loss(torch.from_numpy(np.stack(crops)), torch.from_numpy(np.stack(points)).float())
+            loss = self.net.loss(torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(points)).float())
         self.optimiser.update(loss, progress)
         return {"training loss": loss}
 
     def predicted(self, examples: list[Example]) -> np.ndarray:
         with autocast(isinstance(self.net, Fan)):
             return torch.cat(
-                [self.net(part) for part in torch.from_numpy(np.stack([each.crop for each in examples])).split(8)]
-            ).numpy()
+                [self.net(part) for part in torch.as_tensor(np.stack([each.crop for each in examples])).split(8)]
+            ).numpy(force=True)
 
     def errors(self, found: np.ndarray) -> np.ndarray:
         true = np.array([each.points for each in self.held_out])

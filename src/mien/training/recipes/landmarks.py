@@ -101,7 +101,7 @@ class LandmarksRecipe(Recipe):
         self.face_count = len(faces)
         self.faces = [face for index, face in enumerate(faces) if index % HOLD_OUT_EVERY] or faces
         crops, points = zip(*(framed(*face, SIZE, MARGIN) for face in faces[::HOLD_OUT_EVERY]), strict=True)
-        self.held_out_crops, self.held_out_points = torch.from_numpy(np.stack(crops)), np.stack(points)
+        self.held_out_crops, self.held_out_points = torch.as_tensor(np.stack(crops)), np.stack(points)
         self.net = LandmarkNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
         self.point_weights = torch.ones(68)
@@ -130,7 +130,7 @@ class LandmarksRecipe(Recipe):
             crops.append(crop)
             labels.append(points)
         crops = [augment.degrade(augment.relight(crop, rng), rng, 4.0) for crop in crops]
-        return torch.from_numpy(np.stack(crops)), torch.from_numpy(np.stack(labels)).float()
+        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(labels)).float()
 
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         crops, true = self.batch(rng)
@@ -154,9 +154,9 @@ class LandmarksRecipe(Recipe):
 
     def cases(self) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
         """Held-out crops with their true and found points, and their errors."""
-        true, found = self.held_out_points, self.net(self.held_out_crops)[0].numpy()
+        true, found = self.held_out_points, self.net(self.held_out_crops)[0].numpy(force=True)
         errors = np.linalg.norm(found - true, axis=-1).mean(axis=1) / eye_distance(true) * 100
-        return list(zip(self.held_out_crops.numpy(), true, found, strict=True)), errors
+        return list(zip(self.held_out_crops.numpy(force=True), true, found, strict=True)), errors
 
     def validate(self) -> dict[str, float]:
         return {f"held-out error, {UNIT}": float(self.cases()[1].mean())}
@@ -166,7 +166,7 @@ class LandmarksRecipe(Recipe):
 
     def figures(self) -> dict[str, np.ndarray]:
         crops, points = self.batch(np.random.default_rng(0))
-        inputs = list(zip(crops[NON_FACES:].numpy(), points[:8].numpy(), strict=False))
+        inputs = list(zip(crops[NON_FACES:].numpy(force=True), points[:8].numpy(force=True), strict=False))
         return landmark_figures(self.net, inputs, *self.cases(), UNIT)
 
     def exports(self) -> dict[str, Export]:

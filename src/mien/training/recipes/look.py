@@ -104,7 +104,7 @@ class LookRecipe(Recipe):
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         chosen = [faces[index] for faces in self.domains.faces for index in rng.integers(len(faces), size=PER_SET)]
         examples = zip(*(self.example(sample, rng) for sample in chosen), strict=True)
-        planes, alpha, parts = (torch.from_numpy(np.ascontiguousarray(np.stack(each))).float() for each in examples)
+        planes, alpha, parts = (torch.as_tensor(np.ascontiguousarray(np.stack(each))).float() for each in examples)
         alpha, (free, eyes, cheeks), tone = alpha / 255, parts.split(1, 1), self.look.tone(planes)
         with autocast():
             halves = [self.look(half, direction) for direction, half in enumerate(planes.split(PER_SET))]
@@ -125,9 +125,9 @@ class LookRecipe(Recipe):
     def results(self, direction: int, count: int | None = None) -> np.ndarray:
         samples = self.domains.held_out[direction][:count]
         outputs = Direction(self.look, direction, self.emphasis)(
-            torch.from_numpy(np.stack([each.crop for each in samples]))
+            torch.as_tensor(np.stack([each.crop for each in samples]))
         )
-        patches = (Patch(*layers) for layers in zip(*(each.contiguous().numpy() for each in outputs), strict=True))
+        patches = (Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True))
         changes = (
             changed(sample.crop, confined(patch, sample.mask / np.float32(255)))
             for sample, patch in zip(samples, patches, strict=True)
@@ -137,7 +137,7 @@ class LookRecipe(Recipe):
     def validate(self) -> dict[str, float]:
         scores = {}
         for direction, stem in enumerate(FILE_STEMS):
-            planes = torch.from_numpy(self.results(direction)).permute(0, 3, 1, 2).float()
+            planes = torch.as_tensor(self.results(direction)).permute(0, 3, 1, 2).float()
             whole = self.critic(planes[..., SEEN_ROWS, SEEN_COLUMNS], self.look.tone(planes))[-1]
             scores[f"held-out {stem} that its critic believes"] = (
                 (whole[:, :2].argmax(1) != direction).float().mean().item()

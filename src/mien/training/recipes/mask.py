@@ -83,7 +83,7 @@ class MaskRecipe(Recipe):
 
     def batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         images, masks = zip(*(self.sample(face, rng) for face in faces), strict=True)
-        return torch.from_numpy(np.stack(images)), torch.from_numpy(np.stack(masks)) / 255
+        return torch.as_tensor(np.stack(images)), torch.as_tensor(np.stack(masks)) / 255
 
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
         images, masks = self.batch(
@@ -100,8 +100,8 @@ class MaskRecipe(Recipe):
 
     def preview(self) -> np.ndarray:
         images = self.held_out[0][:32]
-        kept = (1 - self.net(images).numpy()[..., None]) * 0.5
-        tiles = (images.numpy() * (1 - kept) + kept * [0, 60, 255]).astype(np.uint8)
+        kept = (1 - self.net(images).numpy(force=True)[..., None]) * 0.5
+        tiles = (images.numpy(force=True) * (1 - kept) + kept * [0, 60, 255]).astype(np.uint8)
         return cv2.resize(contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
 
     def exports(self) -> dict[str, Export]:

@@ -67,7 +67,7 @@ class MtcnnRecipe(Recipe):
         corner = rng.random(2) * (np.array(image.shape[1::-1]) - side)
         part = warp(image, square_matrix(np.concatenate([corner, corner + side]), MINED_SIDE), (MINED_SIDE, MINED_SIDE))
         with torch.no_grad():
-            scores = self.net.stages[0](torch.from_numpy(part[None]))[0, ..., 0].numpy()
+            scores = self.net.stages[0](torch.as_tensor(part[None]))[0, ..., 0].numpy(force=True)
         cells = [
             *rng.choice(np.argsort(-scores.ravel())[:80], PROPOSED - 2, replace=False),
             *rng.integers(scores.size, size=2),
@@ -102,7 +102,7 @@ class MtcnnRecipe(Recipe):
 
     def batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         crops, targets = zip(*(window for photo in photos for window in self.windows(*photo, rng)), strict=True)
-        return torch.from_numpy(np.stack(crops)), torch.from_numpy(np.stack(targets))
+        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(targets))
 
     def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
         losses = {}
@@ -131,7 +131,7 @@ class MtcnnRecipe(Recipe):
     def preview(self) -> np.ndarray:
         crops = self.held_out[0][:192]
         ranked = crops[self.net.stages[2](crops)[:, 0, 0, 0].argsort(descending=True)]
-        return cv2.resize(contact_sheet(list(ranked.numpy()), 16), None, fx=1.25, fy=1.25)
+        return cv2.resize(contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
 
     def exports(self) -> dict[str, Export]:
         card = Card(

@@ -55,7 +55,7 @@ class RepairRecipe(Recipe):
 
     def batch(self, pictures: list[np.ndarray], rng: np.random.Generator) -> list[Tensor]:
         return [
-            torch.from_numpy(np.stack(side)) for side in zip(*(self.pair(each, rng) for each in pictures), strict=True)
+            torch.as_tensor(np.stack(side)) for side in zip(*(self.pair(each, rng) for each in pictures), strict=True)
         ]
 
     def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
@@ -81,8 +81,8 @@ class RepairRecipe(Recipe):
 
     def rows(self, count: int | None = None) -> list[np.ndarray]:
         damaged, sound = (each[:count] for each in self.held_out)
-        plain = [cv2.resize(each, sound.shape[1:3], interpolation=cv2.INTER_CUBIC) for each in damaged.numpy()]
-        return [np.stack(plain), self.repairer(damaged).round().byte().numpy(), sound.numpy()]
+        plain = [cv2.resize(each, sound.shape[1:3], interpolation=cv2.INTER_CUBIC) for each in damaged.numpy(force=True)]
+        return [np.stack(plain), self.repairer(damaged).round().byte().numpy(force=True), sound.numpy(force=True)]
 
     def validate(self) -> dict[str, float]:
         *pictures, sound = self.rows()

@@ -82,13 +82,13 @@ class Person:
         # Offsets count from the face with its lips closed, so that closed stays closed however much each person talks.
         opening = (points[:, 65:68, 1] - points[:, 61:64, 1]).mean(axis=1)
         resting = points[opening <= np.quantile(opening, 0.3)].mean(axis=0)
-        self.offsets = torch.from_numpy(points - resting).flatten(1)
+        self.offsets = torch.as_tensor(points - resting).flatten(1)
         # The light is put back when a face is pasted, so the decoder need not learn how it varied.
         self.tone = np.median([tone_of(sample) for sample in self.samples], axis=0)
         layers = np.stack([np.dstack([self.toned(each), each.mask, importance(each)]) for each in self.samples])
         # (N, layer, pixel of a 2x2 block, H, W), as the decoder draws them: losses are several times faster so.
         self.layers = (
-            functional.pixel_unshuffle(torch.from_numpy(layers).permute(0, 3, 1, 2), 2)
+            functional.pixel_unshuffle(torch.as_tensor(layers).permute(0, 3, 1, 2), 2)
             .contiguous()
             .unflatten(1, (5, 4))
         )
@@ -96,7 +96,7 @@ class Person:
         oddness = sum(self.oddness(points[:, part]) for part in (EYES, MOUTH))
         self.chances = (1 + oddness) / np.sum(1 + oddness)
         known = np.random.default_rng(0).choice(len(points), min(len(points), REPERTOIRE), False, self.chances)
-        self.repertoire = torch.from_numpy(np.stack([self.samples[index].crop for index in known]))
+        self.repertoire = torch.as_tensor(np.stack([self.samples[index].crop for index in known]))
 
     def toned(self, sample: Sample) -> np.ndarray:
         """What the decoder should draw. It is sharpened, by about as much as drawing and pasting soften it."""
@@ -161,7 +161,7 @@ class SwapRecipe(Recipe):
         seen = np.stack([disguised(person.samples[index].crop, rng) for person, chosen in picks for index in chosen])
         drawn, offsets = [], []
         with autocast():
-            codes = self.net.encoder(torch.from_numpy(seen).permute(0, 3, 1, 2)).split(PER_PERSON)
+            codes = self.net.encoder(torch.as_tensor(seen).permute(0, 3, 1, 2)).split(PER_PERSON)
             for code, reader, decoder in zip(codes, self.net.readers, self.net.decoders, strict=True):
                 moved, extras = reader(code)
                 offsets.append(moved)
@@ -186,8 +186,8 @@ class SwapRecipe(Recipe):
         return Direction(self.net.eval(), source, target, None if source == target else self.people[target].repertoire)
 
     def drawn(self, samples: list[Sample], source: int, target: int) -> list[Patch]:
-        faces, alphas = self.direction(source, target)(torch.from_numpy(np.stack([each.crop for each in samples])))
-        return [Patch(*pair) for pair in zip(faces.contiguous().numpy(), alphas.numpy(), strict=True)]
+        faces, alphas = self.direction(source, target)(torch.as_tensor(np.stack([each.crop for each in samples])))
+        return [Patch(*pair) for pair in zip(faces.contiguous().numpy(force=True), alphas.numpy(force=True), strict=True)]
 
     def validate(self) -> dict[str, float]:
         errors = [
