@@ -10,6 +10,7 @@ from typer import Argument, Option
 import mien
 from mien.cli.reporting import plain, print_fields, print_paths, reporting
 from mien.cli.train import Folder, train
+from mien.errors import needing_extra
 from mien.settings import BLEND_NAMES, COLOR_NAMES, EASES, EditSettings, MorphSettings
 
 app = typer.Typer(
@@ -203,6 +204,19 @@ def evaluate(model: str, data: Path, as_json: Json = False) -> None:
     with reporting() as progress:
         scores = mien.evaluate(model, data, progress=progress)
     print(json.dumps(scores)) if as_json else print_fields(scores)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on.")] = 7860,
+    host: Annotated[str, Option(help="The address to listen on. By default, only this computer.")] = "127.0.0.1",
+    password: Annotated[str | None, Option(envvar="MIEN_PASSWORD", help="Ask every visitor for this.")] = None,
+) -> None:
+    """Open mien in a web browser."""
+    with reporting(), needing_extra("web"):
+        from mien import web  # type: ignore[attr-defined]
+
+        web.serve(host=host, port=port, password=password)
 
 
 @app.command()

@@ -96,7 +96,13 @@ def look(
     device: Device = "auto",
 ) -> None:
     """Learn what sets two groups of faces apart, both ways."""
-    method: dict[str, Any] = {"attribute": attribute, "names": names or (), "arch": arch, "changes": changes, "device": device}
+    method: dict[str, Any] = {
+        "attribute": attribute,
+        "names": names or (),
+        "arch": arch,
+        "changes": changes,
+        "device": device,
+    }
     run("look", a, b, output=output, minutes=minutes, **method)
 
 

@@ -17,8 +17,8 @@ def bundled_names() -> list[str]:
 
 
 @cache
-def bundled(name: str) -> Model:
-    return Model(name, (WEIGHTS / f"{name}.onnx").read_bytes())
+def bundled(name: str, device: str = "auto") -> Model:
+    return Model(name, (WEIGHTS / f"{name}.onnx").read_bytes(), device)
 
 
 def download(address: str) -> Path:
@@ -32,11 +32,11 @@ def download(address: str) -> Path:
         return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
 
 
-def load_model(reference: str | os.PathLike[str], *tasks: str) -> Model:
+def load_model(reference: str | os.PathLike[str], *tasks: str, device: str = "auto") -> Model:
     """The model that `reference` names. Its task must be one of `tasks`, if any are given."""
     origin = os.fspath(reference)
     if isinstance(reference, str) and origin in bundled_names():
-        model = bundled(origin)
+        model = bundled(origin, device)
     else:
         path = download(origin) if origin.startswith("hf://") else Path(origin)
         with blame(origin, "cannot be read"):
@@ -46,7 +46,7 @@ def load_model(reference: str | os.PathLike[str], *tasks: str) -> Model:
                 raise FileError(origin, "is over the limit of 1 GiB for a model")
             content = path.read_bytes()
         refuse_unsafe(origin, content)
-        model = Model(origin, content)
+        model = Model(origin, content, device)
     if tasks and model.card.task not in tasks:
         raise FileError(origin, f"is a {model.card.task!r} model, where a {' or '.join(tasks)} model is needed")
     return model

@@ -63,7 +63,9 @@ def start(sources: Sequence[Path], settings: TrainSettings, progress: Progress) 
         torch.manual_seed(settings.seed)
         recipe = recipe_class(settings)(sources, settings, progress)
         # Only the last part of each path: cards travel with models, and paths name their owner.
-        names = [Path(settings.teacher).name] * bool(settings.teacher) + [path.resolve().name for path in (*sources, folder)]
+        names = [Path(settings.teacher).name] * bool(settings.teacher) + [
+            path.resolve().name for path in (*sources, folder)
+        ]
         command = shlex.join(
             ["mien", "train", name, *names[:-1], "-o", names[-1], "--minutes", f"{settings.minutes:g}"]
             + settings.method

@@ -127,7 +127,9 @@ class LookRecipe(Recipe):
         outputs = Direction(self.look, direction, self.emphasis)(
             torch.as_tensor(np.stack([each.crop for each in samples]))
         )
-        patches = (Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True))
+        patches = (
+            Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True)
+        )
         changes = (
             changed(sample.crop, confined(patch, sample.mask / np.float32(255)))
             for sample, patch in zip(samples, patches, strict=True)

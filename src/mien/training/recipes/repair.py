@@ -81,7 +81,9 @@ class RepairRecipe(Recipe):
 
     def rows(self, count: int | None = None) -> list[np.ndarray]:
         damaged, sound = (each[:count] for each in self.held_out)
-        plain = [cv2.resize(each, sound.shape[1:3], interpolation=cv2.INTER_CUBIC) for each in damaged.numpy(force=True)]
+        plain = [
+            cv2.resize(each, sound.shape[1:3], interpolation=cv2.INTER_CUBIC) for each in damaged.numpy(force=True)
+        ]
         return [np.stack(plain), self.repairer(damaged).round().byte().numpy(force=True), sound.numpy(force=True)]
 
     def validate(self) -> dict[str, float]:

@@ -88,9 +88,7 @@ class Person:
         layers = np.stack([np.dstack([self.toned(each), each.mask, importance(each)]) for each in self.samples])
         # (N, layer, pixel of a 2x2 block, H, W), as the decoder draws them: losses are several times faster so.
         self.layers = (
-            functional.pixel_unshuffle(torch.as_tensor(layers).permute(0, 3, 1, 2), 2)
-            .contiguous()
-            .unflatten(1, (5, 4))
+            functional.pixel_unshuffle(torch.as_tensor(layers).permute(0, 3, 1, 2), 2).contiguous().unflatten(1, (5, 4))
         )
         # Blinks and wide mouths are rare, and would otherwise hardly be learned.
         oddness = sum(self.oddness(points[:, part]) for part in (EYES, MOUTH))
@@ -187,7 +185,9 @@ class SwapRecipe(Recipe):
 
     def drawn(self, samples: list[Sample], source: int, target: int) -> list[Patch]:
         faces, alphas = self.direction(source, target)(torch.as_tensor(np.stack([each.crop for each in samples])))
-        return [Patch(*pair) for pair in zip(faces.contiguous().numpy(force=True), alphas.numpy(force=True), strict=True)]
+        return [
+            Patch(*pair) for pair in zip(faces.contiguous().numpy(force=True), alphas.numpy(force=True), strict=True)
+        ]
 
     def validate(self) -> dict[str, float]:
         errors = [
