@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from mien.errors import BatchError, FileError, MienError, NoFaceError, UsageError
 
 if TYPE_CHECKING:
-    from mien.api import detect, edit, evaluate, extract, inspect, models, morph, overlay, train, upscale
+    from mien.api import detect, edit, evaluate, export, extract, inspect, models, morph, overlay, train, upscale
 
 __all__ = [
     "BatchError",
@@ -16,6 +16,7 @@ __all__ = [
     "detect",
     "edit",
     "evaluate",
+    "export",
     "extract",
     "inspect",
     "models",

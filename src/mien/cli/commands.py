@@ -199,11 +199,49 @@ def extract(
 
 
 @app.command()
-def evaluate(model: str, data: Path, as_json: Json = False) -> None:
-    """Score a detector, landmarker, identity, mask or upscaler on a labelled set."""
+def evaluate(
+    model: str,
+    data: Annotated[
+        list[Path],
+        Argument(help="A labelled set. For a swap: footage to change, then perhaps footage of the new face."),
+    ],
+    as_json: Json = False,
+) -> None:
+    """Score a swap on footage, or a detector, landmarker, identity, mask or upscaler on a labelled set."""
     with reporting() as progress:
         scores = mien.evaluate(model, data, progress=progress)
     print(json.dumps(scores)) if as_json else print_fields(scores)
+
+
+@app.command()
+def export(
+    model: str,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="An .onnx or .ort file. By default, NAME-small.")
+    ] = None,
+    data: Annotated[
+        list[Path] | None,
+        Option(help="Photos, videos or folders to calibrate and check on. By default, two portraits."),
+    ] = None,
+    int8: Annotated[bool, Option(help="Compute in 8-bit integers.")] = True,
+    low_rank: Annotated[bool, Option("--low-rank", help="Split convolutions into thinner pairs.")] = False,
+    mobile: Annotated[bool, Option("--mobile", help="Write ONNX Runtime's mobile format, .ort.")] = False,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Write a smaller, faster copy of a model, unless it would be visibly worse."""
+    with reporting() as progress:
+        facts = mien.export(
+            model,
+            output,
+            data=data or (),
+            int8=int8,
+            low_rank=low_rank,
+            mobile=mobile,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(json.dumps(facts)) if as_json else print_fields(facts)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from mien.errors import FileError, blame
+from mien.model_files.mobile import is_mobile, refuse_unsafe_mobile
 
 MODEL_GRAPH, MODEL_FUNCTIONS = 7, 25
 GRAPH_NODES, GRAPH_TENSORS, GRAPH_SPARSE_TENSORS = 1, 5, 15
@@ -29,6 +30,9 @@ def fields(messages: list[Any]) -> dict[int, list[Any]]:
 
 
 def refuse_unsafe(origin: str, content: bytes) -> None:
+    if is_mobile(content):
+        refuse_unsafe_mobile(origin, content)
+        return
     with blame(origin, "is not a whole ONNX file", DecodeError, TypeError):
         model = fields([content])
         graph = fields(model[MODEL_GRAPH])
@@ -37,8 +41,7 @@ def refuse_unsafe(origin: str, content: bytes) -> None:
         tensors = fields(
             [*graph[GRAPH_TENSORS], *(each for number in ATTRIBUTE_TENSORS for each in attributes[number])]
         )
-    # ONNX Runtime would read bytes with this mark in its own flat format, which is not checked here.
-    if not model[MODEL_GRAPH] or content[4:8] == b"ORTM":
+    if not model[MODEL_GRAPH]:
         raise FileError(origin, "is not an ONNX file")
     if tensors[TENSOR_EXTERNAL_DATA] or any(tensors[TENSOR_LOCATION]):
         raise FileError(origin, "is refused: it reads weights from other files")

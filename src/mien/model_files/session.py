@@ -9,7 +9,7 @@ import numpy as np
 
 from mien.errors import FileError, MienError, blame
 from mien.model_files.card import CARD_KEY, parse_card
-from mien.settings import check_choice
+from mien.settings import DEVICES, check_choice
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 import onnxruntime
@@ -27,7 +27,7 @@ AUTOMATIC = ("cuda", "directml")
 
 def providers_for(device: str) -> list[str]:
     """The CPU comes last, for any operator that the device lacks."""
-    check_choice("device", device, ("auto", *PROVIDERS))
+    check_choice("device", device, DEVICES)
     present = [name for name, (provider, _) in PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
     if device not in ("auto", *present):
         raise MienError(

@@ -7,6 +7,7 @@ from pathlib import Path
 from mien.errors import FileError, blame
 from mien.model_files.safety import refuse_unsafe
 from mien.model_files.session import Model
+from mien.settings import ModelName
 
 WEIGHTS = Path(__file__).with_name("weights")
 LARGEST_MODEL_BYTES = 2**30
@@ -18,7 +19,7 @@ def bundled_names() -> list[str]:
 
 @cache
 def bundled(name: str, device: str = "auto") -> Model:
-    return Model(name, (WEIGHTS / f"{name}.onnx").read_bytes(), device)
+    return Model(name, model_path(name).read_bytes(), device)
 
 
 def download(address: str) -> Path:
@@ -32,13 +33,24 @@ def download(address: str) -> Path:
         return Path(hf_hub_download("/".join(parts[:2]), parts[2]))
 
 
-def load_model(reference: str | os.PathLike[str], *tasks: str, device: str = "auto") -> Model:
+def is_bundled(reference: ModelName) -> bool:
+    return isinstance(reference, str) and reference in bundled_names()
+
+
+def model_path(reference: ModelName) -> Path:
+    if is_bundled(reference):
+        return WEIGHTS / f"{reference}.onnx"
+    origin = os.fspath(reference)
+    return download(origin) if origin.startswith("hf://") else Path(origin)
+
+
+def load_model(reference: ModelName, *tasks: str, device: str = "auto") -> Model:
     """The model that `reference` names. Its task must be one of `tasks`, if any are given."""
     origin = os.fspath(reference)
-    if isinstance(reference, str) and origin in bundled_names():
+    if is_bundled(reference):
         model = bundled(origin, device)
     else:
-        path = download(origin) if origin.startswith("hf://") else Path(origin)
+        path = model_path(reference)
         with blame(origin, "cannot be read"):
             if not path.is_file():
                 raise FileError(origin, "is neither a model file nor a name that `mien models` lists")
