@@ -4,7 +4,7 @@ TORCH := torch==2.13.0
 # On Linux, PyPI's PyTorch brings gigabytes of CUDA libraries, which are of no use without a GPU.
 CPU_ONLY := $(shell [ "$$(uname)" = Linux ] && ! nvidia-smi >/dev/null 2>&1 && echo yes)
 
-.PHONY: install demo demo-swap test lint
+.PHONY: install demo demo-swap serve test lint
 
 install: .venv/installed
 
@@ -26,7 +26,14 @@ demo: .venv/base
 demo-swap: install
 	$(BIN)/python examples/swap.py demo
 
-test: install
+serve: install
+	$(BIN)/mien serve
+
+tests/browser/node_modules: tests/browser/package.json
+	npm install --prefix tests/browser --no-package-lock --no-audit --no-fund --ignore-scripts --silent
+	touch $@
+
+test: install $(if $(shell command -v npm),$(subst package.json,node_modules,$(wildcard tests/browser/package.json)))
 	$(BIN)/pytest -q -n auto
 
 lint: install
