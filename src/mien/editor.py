@@ -91,7 +91,8 @@ class Editor:
         self.edits, self.finder, self.settings = edits, finder, settings
         # No people means everyone.
         self.people = {edit: [] if settings.all_faces else only or subject_of(edit, finder) for edit in edits}
-        self.blend, self.repairs = blender_named(settings.blend), any(edit.manner.repairs for edit in edits)
+        self.blend = blender_named(settings.blend, finder.device)
+        self.repairs = any(edit.manner.repairs for edit in edits)
         self.needs_one_person = not (settings.all_faces or only) and any(edit.suits_anyone for edit in edits)
         facts = [(edit.model.digest, edit.strength, [each.tobytes() for each in self.people[edit]]) for edit in edits]
         self.digest = hashlib.sha256(ascii((facts, finder.masker.model.digest)).encode()).hexdigest()

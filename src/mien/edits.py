@@ -76,7 +76,7 @@ class Edit:
         return float(np.clip([*room, (face.confidence - SURE) / FADE_CONFIDENCE], 0, 1).prod())
 
 
-def edits_named(names: Sequence[ModelName], strengths: list[float]) -> list[Edit]:
+def edits_named(names: Sequence[ModelName], strengths: list[float], device: str = "auto") -> list[Edit]:
     if not names:
         raise UsageError("no model was given")
     if len(strengths) not in (1, len(names)):
@@ -86,4 +86,7 @@ def edits_named(names: Sequence[ModelName], strengths: list[float]) -> list[Edit
     if not any(strengths):
         log.warning("a strength of 0 leaves every face as it is")
     strengths = strengths * (len(names) // len(strengths))
-    return [Edit(load_model(name, *MANNERS), strength) for name, strength in zip(names, strengths, strict=True)]
+    return [
+        Edit(load_model(name, *MANNERS, device=device), strength)
+        for name, strength in zip(names, strengths, strict=True)
+    ]

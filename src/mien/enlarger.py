@@ -17,9 +17,9 @@ TILE, LONGEST_REACH = 192, 128
 
 
 class Enlarger:
-    def __init__(self, name: ModelName, scale: int, tile: int = TILE) -> None:
+    def __init__(self, name: ModelName, scale: int, tile: int = TILE, device: str = "auto") -> None:
         check_choice("scale", scale, SCALES)
-        self.model, self.scale, self.tile = load_model(name, "upscaler"), int(scale), tile
+        self.model, self.scale, self.tile = load_model(name, "upscaler", device=device), int(scale), tile
         reach = self.model.card.defaults.get("reach", 0)
         trial = [output.shape for output in self.model(np.zeros((1, 2, 3, 3), np.uint8))]
         if not 0 < reach <= LONGEST_REACH or trial != [(1, 2 * NETWORK_SCALE, 3 * NETWORK_SCALE, 3)]:

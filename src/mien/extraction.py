@@ -55,10 +55,12 @@ def write_people(people: list[list[Sample]], folder: Path) -> None:
     Image.fromarray(np.vstack(rows[:500])).save(folder / "contact-sheet.jpg", quality=90)
 
 
-def extract_faces(inputs: Sequence[Path], folder: Path, size: int, progress: Progress) -> list[Path]:
+def extract_faces(
+    inputs: Sequence[Path], folder: Path, size: int, progress: Progress, device: str = "auto"
+) -> list[Path]:
     if not 32 <= size <= 1024:
         raise UsageError("size must be from 32 to 1024")
-    finder, framing, tracks, failures = Finder(), mean_face_framing(size, MARGIN, outline=True), [], []
+    finder, framing, tracks, failures = Finder(device=device), mean_face_framing(size, MARGIN, outline=True), [], []
     with whole_folder(folder) as draft:
         for source in inputs:
             try:

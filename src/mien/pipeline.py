@@ -4,11 +4,12 @@ import hashlib
 import itertools
 import logging
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mien.analysis.face_file import FaceFile
 from mien.analysis.finder import Finder
@@ -24,6 +25,10 @@ from mien.media.photo_writer import check_fits
 from mien.outputs import Job
 from mien.settings import EditSettings, Progress, no_progress
 from mien.threads import core_count, in_order
+
+if TYPE_CHECKING:
+    from mien.media.video import Video
+    from mien.media.video_writer import VideoWriter
 
 log = logging.getLogger(__name__)
 
@@ -133,6 +138,23 @@ class Pipeline:
         digest.update(self.face_file.path.read_bytes() if self.face_file else b"")
         return digest.hexdigest()
 
+    def write_frames(
+        self,
+        video: "Video",
+        writer: "VideoWriter",
+        start: float,
+        end: float,
+        tally: Tally,
+        report: Callable[[float], None],
+    ) -> None:
+        frames = video.frames(start, end, numbered=self.face_file is not None)
+        if enlarger := self.enlarger:
+            frames = (video.enlarged(frame, enlarger.fill) for frame in frames)
+        with closing(self.edited(frames, video.path, tally, min(core_count() // 2, 4) or 1)) as edited:
+            for frame in edited:
+                writer.write(frame, tally.edited)
+                report(frame.time)
+
     def edit_video(self, source: Path, kind: str, output: Path, progress: Progress) -> None:
         # Photos do not pay for loading FFmpeg.
         import sqlite3
@@ -157,13 +179,10 @@ class Pipeline:
                     start = writer.begin()
                     if start > cut.start:
                         log.info("%s: resuming at %.1f s", source, start)
-                    frames = video.frames(start, cut.end, numbered=self.face_file is not None)
-                    if enlarger := self.enlarger:
-                        frames = (video.enlarged(frame, enlarger.fill) for frame in frames)
-                    with closing(self.edited(frames, source, tally, min(core_count() // 2, 4) or 1)) as edited:
-                        for frame in edited:
-                            writer.write(frame, tally.edited)
-                            progress(source.name, frame.time - first, last - first if last < math.inf else None)
+                    length = last - first if last < math.inf else None
+                    self.write_frames(
+                        video, writer, start, cut.end, tally, lambda time: progress(source.name, time - first, length)
+                    )
                     tally.require_edit(source)
                     writer.finish()
                 with journal.draft.open("rb") as unsigned:

@@ -31,24 +31,27 @@ class Finder:
 
     detector_name: ModelName = "detector"
     landmarker_name: ModelName = "landmarks"
+    device: str = "auto"
 
     @cached_property
     def detector(self) -> Detector | Cascade | Hog:
         if self.detector_name == "hog":
             return Hog()
-        model = load_model(self.detector_name, "detector")
+        model = load_model(self.detector_name, "detector", device=self.device)
         with blame(model.origin, "has a card without a detector's settings", KeyError):
             return ARCHITECTURES[model.card.arch](model)
 
     @cached_property
     def landmark_model(self) -> Model:
-        return load_model(self.landmarker_name, "landmarks")
+        return load_model(self.landmarker_name, "landmarks", device=self.device)
 
     @cached_property
     def landmarker(self) -> Landmarker:
         """Following and framing faces takes 68 points and a confidence, which a box landmarker does not give."""
         with blame(self.landmark_model.origin, "has a card without a landmarker's settings", KeyError):
-            return Landmarker(load_model("landmarks") if self.box_landmarker else self.landmark_model)
+            return Landmarker(
+                load_model("landmarks", device=self.device) if self.box_landmarker else self.landmark_model
+            )
 
     @cached_property
     def box_landmarker(self) -> BoxLandmarker | None:
@@ -56,11 +59,11 @@ class Finder:
 
     @cached_property
     def embedder(self) -> Embedder:
-        return Embedder(load_model("identity", "identity"))
+        return Embedder(load_model("identity", device=self.device))
 
     @cached_property
     def masker(self) -> Masker:
-        return Masker(load_model("mask", "mask"))
+        return Masker(load_model("mask", device=self.device))
 
     def faces(self, canvas: Canvas) -> list[Face]:
         """Largest first."""

@@ -6,7 +6,7 @@ so that a newcomer is followed back to its first frame, a short gap is bridged, 
 
 import itertools
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -36,6 +36,11 @@ AnyFrame = TypeVar("AnyFrame", bound=Frame)
 
 def thumbnail(crop: np.ndarray) -> np.ndarray:
     return cv2.resize(crop, (16, 16), interpolation=cv2.INTER_AREA)
+
+
+def scene_of(canvas: Canvas) -> np.ndarray:
+    width, height = canvas.size_wh
+    return thumbnail(canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
 
 
 def change(first: np.ndarray, second: np.ndarray) -> float:
@@ -84,9 +89,14 @@ class Tracker(Generic[AnyFrame]):
         self.scene: np.ndarray | None = None
         self.since_search = 0
 
-    def follow(self, frames: Iterable[AnyFrame]) -> Iterator[tuple[AnyFrame, list[Face]]]:
+    def follow(
+        self, frames: Iterable[AnyFrame], known: Sequence[Face] | None = None
+    ) -> Iterator[tuple[AnyFrame, list[Face]]]:
         for frame in frames:
-            self.take(frame)
+            if known is None or self.window:
+                self.take(frame)
+            else:
+                self.resume(frame, known)
             if len(self.window) > DETECT_EVERY + REACH:
                 yield self.give()
         if self.since_search:
@@ -94,9 +104,17 @@ class Tracker(Generic[AnyFrame]):
         while self.window:
             yield self.give()
 
+    def resume(self, frame: AnyFrame, known: Sequence[Face]) -> None:
+        self.window.append(slot := Slot(frame))
+        self.scene = scene_of(frame.canvas)
+        squares = [Square.around(face.landmarks) for face in known]
+        for face, square, fit in zip(known, squares, self.finder.landmarker(frame.canvas, squares), strict=True):
+            identity = self.finder.identified(frame.canvas, face).identity
+            assert identity is not None
+            slot.see(Track(next(self.numbers), face.score, square, thumbnail(fit.crop), identity), fit)
+
     def take(self, frame: AnyFrame) -> None:
-        width, height = frame.canvas.size_wh
-        scene = thumbnail(frame.canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
+        scene = scene_of(frame.canvas)
         slot = Slot(frame, cut=self.scene is None or change(scene, self.scene) > SUDDEN_SCENE)
         tracks = list(self.window[-1].points) if self.window else []
         for track, fit in zip(
@@ -224,10 +242,16 @@ class Tracker(Generic[AnyFrame]):
         return slot.frame, sorted(faces, key=lambda face: face.track)
 
 
-def faces_in(frames: Iterable[AnyFrame], finder: Finder) -> Iterator[tuple[AnyFrame, list[Face]]]:
-    """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford."""
+def faces_in(
+    frames: Iterable[AnyFrame], finder: Finder, known: Sequence[Face] | None = None
+) -> Iterator[tuple[AnyFrame, list[Face]]]:
+    """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford.
+
+    The faces that are `known` to be in the first frame become tracks 0, 1 and so on, and it is not searched for others.
+    """
     frames = iter(frames)
     opening = list(itertools.islice(frames, 2))
-    followed = Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames))
-    for frame, faces in [(opening[0], finder.faces(opening[0].canvas))] if len(opening) == 1 else followed:
+    followed = Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames), known)
+    is_photo = len(opening) == 1 and known is None
+    for frame, faces in [(opening[0], finder.faces(opening[0].canvas))] if is_photo else followed:
         yield frame, finder.reported(frame.canvas, faces)

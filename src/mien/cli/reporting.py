@@ -1,6 +1,7 @@
 """Progress and messages on stderr, and exit statuses."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -98,13 +99,13 @@ def progress_bar() -> Iterator[Progress]:
 def progress_lines() -> Iterator[Progress]:
     """For a log file: a line now and then."""
     first: dict[str, tuple[float, float]] = {}
-    last = time.monotonic()
+    last, interval = time.monotonic(), float(os.environ.get("MIEN_PROGRESS_SECONDS", SECONDS_BETWEEN_LINES))
 
     def report(label: str, done: float, total: float | None) -> None:
         nonlocal last
         now = time.monotonic()
         began, done_then = first.setdefault(label, (now, done))
-        if now - last > SECONDS_BETWEEN_LINES and total and done > done_then:
+        if now - last > interval and total and done > done_then:
             left = max(total - done, 0) * (now - began) / (done - done_then)
             say(f"{label}: {min(done / total, 1):.0%}, {left:.0f} s left")
             last = now

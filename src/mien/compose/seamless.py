@@ -17,6 +17,10 @@ GUIDE_WEIGHT, GUIDE_BLUR = 0.05, 1.0
 Blender = Callable[[Patch, np.ndarray], Patch]
 
 
+def as_it_is(patch: Patch, crop: np.ndarray) -> Patch:
+    return patch
+
+
 def poisson(patch: Patch, crop: np.ndarray) -> Patch:
     """The patch's gradients, with the crop's colours at the edge (Perez et al. 2003)."""
     mask = (patch.alpha > INSIDE).astype(np.uint8) * 255
@@ -64,8 +68,8 @@ def gp_gan(model: Model, patch: Patch, crop: np.ndarray) -> Patch:
         new, old, inside = level(side := side * 2)
 
 
-def blender_named(name: str) -> Blender:
+def blender_named(name: str, device: str = "auto") -> Blender:
     """Every patch's edge is feathered, so `feather` has nothing more to do."""
     if name == "gp-gan":
-        return partial(gp_gan, load_model("blender", "blender"))
-    return poisson if name == "poisson" else lambda patch, crop: patch
+        return partial(gp_gan, load_model("blender", device=device))
+    return poisson if name == "poisson" else as_it_is
