@@ -39,6 +39,7 @@ TUNING: dict[tuple[str, str], dict[str, float]] = {
     ("swap", "original"): SWAP_LOSSES | {"masked": 0, "mask-branch": 0},
     ("swap", "original-lowmem"): SWAP_LOSSES | {"masked": 0, "mask-branch": 0},
     ("face", ""): {"masked": 1},
+    ("distill", ""): {"width": 0},
     ("look", ""): {"emphasis": 1.3},
     ("look", "cyclegan"): {"cycle": 10, "identity": 1, "pixel-identity": 0, "depth": 3, "generator-updates": 1},
     ("upscaler", ""): {"damaged": 0.3, "perceptual": 0, "adversarial": 0},
@@ -135,6 +136,7 @@ class EditSettings:
     start: float | None = None
     end: float | None = None
     quality: int | None = None
+    encoder: str | None = None  # of video; by default, what suits the source
 
     def __post_init__(self) -> None:
         if self.color is not None:

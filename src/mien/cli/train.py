@@ -77,10 +77,11 @@ def distill(
     data: Annotated[list[Path], Argument(help="Photos and videos like those that it will be used on.")],
     output: Folder,
     minutes: Minutes = RECIPE_MINUTES["distill"],
+    changes: Annotated[list[str] | None, set_option("distill")] = None,
     device: Device = "auto",
 ) -> None:
     """Teach a lean network to do what another model does."""
-    run("distill", teacher, *data, output=output, minutes=minutes, device=device)
+    run("distill", teacher, *data, output=output, minutes=minutes, changes=changes, device=device)
 
 
 @train.command()
