@@ -1,0 +1,86 @@
+"""Real faces as a model is given them, and variations on them."""
+
+import base64
+import math
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mien.analysis.finder import Finder
+from mien.editor import MOST_PORTRAITS
+from mien.errors import blame
+from mien.face import MIRRORED, Framing, mean_face_framing
+from mien.faceset import gather_tracks
+from mien.geometry import square_crop, transform, warp
+from mien.model_files.card import Card
+from mien.model_files.session import Model
+from mien.settings import Progress
+from mien.training.data import augment
+
+# Eileen Collins (NASA) and Grace Hopper (US Navy), both in the public domain.
+PORTRAITS = Path(__file__).with_name("portraits.jpg")
+# For the models whose cards give no framing: the side of a picture, and how many faces wide it is.
+VIEWS = {"detector": (192, 3.5), "upscaler": (64, 2.0)}
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    crop: np.ndarray  # (size, size, 3) uint8 RGB
+    points: np.ndarray  # (68, 2), in the crop
+
+    def varied(self, rng: np.random.Generator, amount: float = 1.0) -> "Example":
+        """As it might be in another shot: mirrored, a little out of place, in other light and through another lens."""
+        size, crop, points = len(self.crop), self.crop, self.points
+        if rng.random() < 0.5:
+            crop, points = np.ascontiguousarray(crop[:, ::-1]), points[MIRRORED] * (-1, 1) + (size - 1, 0)
+        x, y, zoom, roll = rng.normal(0, (0.01, 0.01, 0.025, 0.03)) * amount
+        matrix = square_crop((size - 1) / 2 + np.array([x, y]) * size, size * (1 + zoom), roll, size)
+        crop = augment.relight(warp(crop, matrix, (size, size), sharp=True), rng, amount)
+        if rng.random() < 0.15 * amount:
+            crop = augment.dapple(crop, rng)
+        return Example(augment.degrade(crop, rng, 3) if rng.random() < amount else crop, transform(matrix, points))
+
+
+def framing_for(card: Card) -> Framing:
+    if card.anchors:
+        return card.framing
+    size, margin = VIEWS.get(card.task) or (card.size, card.defaults.get("margin", 1.5))
+    return mean_face_framing(size, margin, outline=True)
+
+
+def examples_in(sources: Sequence[Path], card: Card, count: int, progress: Progress) -> list[list[Example]]:
+    """About `count` faces, by track."""
+    finder, share = Finder(), math.ceil(count / len(sources))
+    return [
+        [Example(sample.crop, sample.landmarks) for sample in track]
+        for source in sources
+        for track in gather_tracks(source, finder, framing_for(card), progress, share)
+    ]
+
+
+def examples_at_hand(model: Model, progress: Progress) -> list[Example]:
+    """The two built-in portraits, and those on a swap's card of the person whom it changes."""
+    with tempfile.TemporaryDirectory() as name, blame(model.origin, "has a damaged card", ValueError):
+        folder = Path(name)
+        (folder / PORTRAITS.name).write_bytes(PORTRAITS.read_bytes())
+        for number, portrait in enumerate(model.card.subject[:MOST_PORTRAITS]):
+            (folder / f"card-{number}.jpg").write_bytes(base64.b64decode(portrait))
+        return [track[0] for track in examples_in([folder], model.card, 2 * MOST_PORTRAITS, progress)]
+
+
+def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
+    """The inputs that `model` takes, by name."""
+    known = {
+        "pixels": np.stack([each.crop for each in examples]),
+        "points": np.stack([each.points for each in examples]).astype(np.float32),
+    }
+    return {each.name: known[each.name] for each in model.session.get_inputs() if each.name in known}
+
+
+def answer_of(model: Model, example: Example) -> dict[str, np.ndarray]:
+    """The outputs for one face, by name."""
+    outputs = zip(model.session.get_outputs(), model(**feed_of(model, [example])), strict=True)
+    return {output.name: value[0] for output, value in outputs}

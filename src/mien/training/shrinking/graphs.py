@@ -1,0 +1,105 @@
+"""Looking inside a model's graph, and writing it out again."""
+
+import math
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import ModelProto, NodeProto, TensorProto, helper
+from onnxruntime.quantization import quant_pre_process
+
+from mien.errors import FileError
+from mien.model_files.card import CARD_KEY, Card
+from mien.model_files.mobile import is_mobile
+from mien.model_files.session import Model
+
+Feed = dict[str, np.ndarray]
+
+
+def graph_of(model: Model) -> ModelProto:
+    if is_mobile(model.content):
+        raise FileError(model.origin, "is in the mobile format, which cannot be taken apart; use its source")
+    return onnx.load_from_string(model.content)
+
+
+def copy_of(graph: ModelProto) -> ModelProto:
+    return onnx.load_from_string(graph.SerializeToString())
+
+
+@contextmanager
+def scratch_file(name: str) -> Iterator[Path]:
+    """ONNX Runtime's tools write only to paths."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder, name)
+
+
+def folded(graph: ModelProto) -> ModelProto:
+    """With constants worked out and normalisation merged into the convolutions."""
+    with scratch_file("source.onnx") as source, scratch_file("folded.onnx") as path:
+        onnx.save(graph, source)
+        quant_pre_process(source, path, skip_symbolic_shape=True)
+        graph = onnx.load(path)
+    for number, node in enumerate(graph.graph.node):  # nodes are chosen by name, and need not have had one
+        node.name = f"n{number}"
+    return graph
+
+
+def weights_of(graph: ModelProto) -> dict[str, TensorProto]:
+    return {tensor.name: tensor for tensor in graph.graph.initializer}
+
+
+def float_convolutions(graph: ModelProto) -> list[NodeProto]:
+    weights = weights_of(graph)
+    return [node for node in graph.graph.node if node.op_type == "Conv" and node.input[1] in weights]
+
+
+def probe(graph: ModelProto, names: Iterable[str], operator: str = "Identity") -> Model:
+    """A model whose outputs are `operator` of the tensors `names`."""
+    graph = copy_of(graph)
+    del graph.graph.output[:]
+    for number, name in enumerate(names):
+        graph.graph.node.append(helper.make_node(operator, [name], [f"mien.probe.{number}"]))
+        graph.graph.output.append(onnx.ValueInfoProto(name=f"mien.probe.{number}"))
+    return Model("the model", graph.SerializeToString(), "cpu")
+
+
+def multiply_adds(graph: ModelProto, feed: Feed) -> int:
+    """Those of the convolutions and matrix products, as is usual."""
+    nodes = [node for node in graph.graph.node if node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm")]
+    names = [name for node in nodes for name in (*node.input[:2], node.output[0])]
+    shapes = dict(zip(names, probe(graph, names, "Shape")(**feed), strict=True)) if nodes else {}
+    total = 0
+    for node in nodes:
+        given, weight, result = (shapes[name].tolist() for name in (*node.input[:2], node.output[0]))
+        total += {
+            "Conv": math.prod(result + weight[1:]),
+            "ConvTranspose": math.prod(given + weight[1:]),
+            "MatMul": math.prod(result + given[-1:]),
+            "Gemm": math.prod(given + result[-1:]),
+        }[node.op_type]
+    return total
+
+
+def onnx_bytes(graph: ModelProto, card: Card) -> bytes:
+    graph = copy_of(graph)
+    del graph.graph.value_info[:]
+    # The tools list every operator set that they know, and an older runtime would refuse those that it does not.
+    standard = next(each.version for each in graph.opset_import if each.domain in ("", "ai.onnx"))
+    del graph.opset_import[:]
+    graph.opset_import.append(helper.make_opsetid("", standard))
+    helper.set_model_props(graph, {CARD_KEY: card.to_json()})
+    return graph.SerializeToString()
+
+
+def mobile_bytes(content: bytes) -> bytes:
+    """With operators already fused, since a phone's runtime has no optimiser, but in no one processor's layout."""
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    with scratch_file("model.ort") as path:
+        options.optimized_model_filepath = str(path)
+        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+        return path.read_bytes()
