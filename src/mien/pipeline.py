@@ -175,7 +175,7 @@ class Pipeline:
             output.parent.mkdir(parents=True, exist_ok=True)
             with Journal(output, self.job_digest(source), lost_cause=source) as journal:
                 tally = Tally(edited=journal.edited)
-                with VideoWriter(video, output, journal, cut, settings.quality) as writer:
+                with VideoWriter(video, output, journal, cut, settings) as writer:
                     start = writer.begin()
                     if start > cut.start:
                         log.info("%s: resuming at %.1f s", source, start)

@@ -10,6 +10,20 @@ import av
 
 from mien.errors import FileError
 
+PacketRow = tuple[int | None, int | None, int, bool, bytes]  # pts, dts, duration, keyframe, content
+
+
+def row_of(packet: av.Packet) -> PacketRow:
+    return packet.pts, packet.dts, packet.duration or 0, packet.is_keyframe, bytes(packet)
+
+
+def packet_of(row: PacketRow) -> av.Packet:
+    pts, dts, duration, keyframe, content = row
+    packet = av.Packet(len(content))
+    packet.update(content)
+    packet.pts, packet.dts, packet.duration, packet.is_keyframe = pts, dts, duration, bool(keyframe)
+    return packet
+
 
 class Journal:
     """A hidden SQLite file beside the output, which also keeps two runs from writing that output at once."""
@@ -53,11 +67,7 @@ class Journal:
         self.edited = bool(state and state[1])
 
     def packets(self) -> Iterator[av.Packet]:
-        for pts, dts, duration, keyframe, content in self.database.execute("SELECT * FROM packets ORDER BY rowid"):
-            packet = av.Packet(len(content))
-            packet.update(content)
-            packet.pts, packet.dts, packet.duration, packet.is_keyframe = pts, dts, duration, bool(keyframe)
-            yield packet
+        return map(packet_of, self.database.execute("SELECT * FROM packets ORDER BY rowid"))
 
     def add(self, packet: av.Packet, edited: bool) -> None:
         """Each keyframe commits all before it, as a new encoder can take over only there."""
@@ -66,8 +76,7 @@ class Journal:
             self.database.execute("UPDATE state SET next_pts = ?, edited = ?", [packet.pts, edited])
             self.database.commit()
             self.next_pts = packet.pts
-        row = (packet.pts, packet.dts, packet.duration or 0, packet.is_keyframe, bytes(packet))
-        self.database.execute("INSERT INTO packets VALUES (?, ?, ?, ?, ?)", row)
+        self.database.execute("INSERT INTO packets VALUES (?, ?, ?, ?, ?)", row_of(packet))
 
     def __enter__(self) -> Self:
         return self

@@ -1,6 +1,7 @@
 """Writing edited frames, with everything else that their source held."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
@@ -13,6 +14,7 @@ from mien.media.container import VIDEO_ERRORS, clock_origin, open_container, res
 from mien.media.encoders import VIDEO_SUFFIXES, Wrapper, add_picture_stream
 from mien.media.journal import Journal
 from mien.media.video import Video, VideoFrame
+from mien.settings import EditSettings
 
 
 def muxer_options(wrapper: Wrapper, video: Video, tags: dict[str, str]) -> dict[str, str]:
@@ -24,12 +26,32 @@ def muxer_options(wrapper: Wrapper, video: Video, tags: dict[str, str]) -> dict[
     return options
 
 
+class FrameEncoder:
+    """From frames to packets, in the source's units and counted from the cut."""
+
+    def __init__(self, stream: av.VideoStream, shift: int) -> None:
+        self.stream, self.shift = stream, shift
+        self.durations: dict[int | None, int] = {}
+
+    def __call__(self, frame: VideoFrame | None) -> list[av.Packet]:
+        """None brings out the last packets."""
+        if (decoded := frame.decoded if frame else None) is not None:
+            assert decoded.pts is not None
+            decoded.pts -= self.shift
+            decoded.pict_type = PictureType.NONE  # or the encoder would repeat the source's choice of keyframes
+            self.durations[decoded.pts] = decoded.duration
+        packets = self.stream.encode(decoded)
+        for packet in packets:
+            packet.duration = self.durations.pop(packet.pts, 0)
+        return packets
+
+
 class VideoWriter:
     """Writes to the journal's draft. All that the container cannot hold is settled before the first frame."""
 
-    def __init__(self, video: Video, path: Path, journal: Journal, cut: Cut, quality: int | None) -> None:
+    def __init__(self, video: Video, path: Path, journal: Journal, cut: Cut, settings: EditSettings) -> None:
         wrapper, tags = VIDEO_SUFFIXES[path.suffix.lower()], public_tags(video.container.metadata)
-        self.video, self.journal, self.cut = video, journal, cut
+        self.video, self.path, self.journal, self.cut = video, path, journal, cut
         self.source = open_container(video.path)
         self.output = av.open(
             f"file:{journal.draft}",
@@ -42,7 +64,7 @@ class VideoWriter:
         plans = {}
         for stream in self.source.streams:
             if stream.index == video.stream.index:
-                copy = self.picture = add_picture_stream(self.output, wrapper, video, path, quality)
+                copy = self.picture = add_picture_stream(self.output, wrapper, video, path, settings)
             elif plan := plan_stream(stream, self.output, wrapper, path):
                 copy, plans[stream.index] = plan.stream, plan
             else:
@@ -52,7 +74,7 @@ class VideoWriter:
         self.copy_chapters()
         self.companions = companion_packets(self.source, plans, cut)
         self.companion_time, self.last_dts = -math.inf, -math.inf
-        self.durations: dict[int | None, int] = {}
+        self.encode = FrameEncoder(self.picture, cut.ticks(video.time_base))
         self.edited = journal.edited
 
     def __enter__(self) -> Self:
@@ -88,17 +110,11 @@ class VideoWriter:
         return float((self.journal.next_pts + self.cut.ticks(self.video.time_base)) * self.video.time_base)
 
     def write(self, frame: VideoFrame, edited: bool) -> None:
-        decoded = frame.decoded
-        assert decoded is not None and decoded.pts is not None
-        self.edited |= edited
-        decoded.pts -= self.cut.ticks(self.video.time_base)
-        decoded.pict_type = PictureType.NONE  # or the encoder would repeat the source's choice of keyframes
-        self.durations[decoded.pts] = decoded.duration
-        self.encode(decoded)
+        self.add(self.encode(frame), edited)
 
-    def encode(self, decoded: av.VideoFrame | None) -> None:
-        for packet in self.picture.encode(decoded):
-            packet.duration = self.durations.pop(packet.pts, 0)
+    def add(self, packets: Iterable[av.Packet], edited: bool) -> None:
+        self.edited |= edited
+        for packet in packets:
             self.journal.add(packet, self.edited)
             self.mux(packet)
 
@@ -119,6 +135,6 @@ class VideoWriter:
             self.output.mux(packet)
 
     def finish(self) -> None:
-        self.encode(None)
+        self.add(self.encode(None), self.edited)
         self.mux_companions(math.inf)
         self.output.close()
