@@ -23,7 +23,7 @@ def resized(image: np.ndarray, side: int) -> np.ndarray:
 def shown(crop: np.ndarray, answer: Answer) -> np.ndarray:
     """The crop as a model leaves it, at the size of the model's finest output."""
     if "face" not in answer:
-        return next(iter(answer.values()))
+        return next(iter(answer.values())).clip(0, PEAK)
     side = len(answer.get("fine", crop))
     face = resized(answer["face"], side) * (1 + answer["fine"][..., None]) if "fine" in answer else answer["face"]
     under = resized(crop, side).astype(np.float32)
