@@ -6,12 +6,14 @@ import io
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 from PIL import Image
 
 from mien.analysis.finder import Finder
+from mien.analysis.glance import glance_at, greatest_change
 from mien.analysis.identity import unit
 from mien.compose.blend import changed, fitted
 from mien.compose.seamless import blender_named
@@ -23,7 +25,8 @@ from mien.media.canvas import Canvas
 from mien.media.photo import DECODING_ERRORS
 from mien.settings import EditSettings
 
-BATCH = 8
+BATCH = 8  # tracks
+ALIKE_FITNESS = 0.02
 LOOK_ALIKE_MARGIN = 0.2
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
@@ -62,13 +65,36 @@ class Sitter:
     face: Face
     edits: list[Edit]
     matrix: np.ndarray
-    state: Change | np.ndarray  # the bare crop, until an edit has changed it
+    crop: np.ndarray
+    change: Change | None = None
     visible: np.ndarray | None = None
 
     @property
     def current(self) -> np.ndarray:
-        state = self.state
-        return state if isinstance(state, np.ndarray) else state.rounded
+        return self.crop if self.change is None else self.change.rounded
+
+    @cached_property
+    def glance(self) -> np.ndarray:
+        return glance_at(self.crop)
+
+    def stands_for(self, other: "Sitter") -> bool:
+        """Whether its change also suits `other`: the same face in a nearby frame, where it has all but stayed still."""
+        return (
+            (self.face.track, self.edits) == (other.face.track, other.edits)
+            and self.canvas is not other.canvas
+            and all(abs(edit.fitness(self.face) - edit.fitness(other.face)) < ALIKE_FITNESS for edit in self.edits)
+            and greatest_change(self.glance, other.glance) <= min(edit.tolerance for edit in self.edits)
+        )
+
+
+def with_stand_ins(sitters: list[Sitter]) -> dict[Sitter, Sitter]:
+    """For each, the one whose change it takes, so that as few as possible go through the models."""
+    chosen: dict[Sitter, Sitter] = {}
+    circles = {each: [other for other in sitters if other is each or each.stands_for(other)] for each in sitters}
+    for each in sorted(sitters, key=lambda each: -len(circles[each])):
+        if each not in chosen:
+            chosen = dict.fromkeys(circles[each], each) | chosen
+    return chosen
 
 
 def subject_of(edit: Edit, finder: Finder) -> list[np.ndarray]:
@@ -132,17 +158,19 @@ class Editor:
 
     def apply(self, work: Sequence[Work]) -> bool:
         """Edit each face, and say whether any was."""
-        edited = False
+        edited, tracks = False, list(dict.fromkeys(face.track for _, face, _ in work))
         work = [(canvas, face, [edit for edit in edits if edit.fitness(face)]) for canvas, face, edits in work]
-        for start in range(0, len(work), BATCH):
+        for start in range(0, len(tracks), BATCH):
+            batch = [each for each in work if each[1].track in tracks[start : start + BATCH]]
             for framing, grouped in itertools.groupby(self.edits, lambda edit: edit.framing):
                 run = list(grouped)
-                sitters = [self.seat(framing, *each) for each in work[start : start + BATCH] if set(each[2]) & set(run)]
+                sitters = [self.seat(framing, *each) for each in batch if set(each[2]) & set(run)]
+                stand_ins = with_stand_ins(sitters)
                 for edit in run:
-                    self.paint(edit, [sitter for sitter in sitters if edit in sitter.edits])
+                    self.paint(edit, [each for each in sitters if stand_ins[each] is each and edit in each.edits])
                 for sitter in sitters:
-                    if isinstance(sitter.state, Change):
-                        sitter.canvas.paste(sitter.state, sitter.matrix)
+                    if change := stand_ins[sitter].change:
+                        sitter.canvas.paste(change, sitter.matrix)
                         edited = True
         return edited
 
@@ -166,6 +194,5 @@ class Editor:
             patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2)
             if not patch.alpha.any():
                 continue
-            sitter.state = changed(sitter.state, self.blend(patch, crop), edit.strength * edit.fitness(sitter.face))
-            if edit.redraws:
-                sitter.state = replace(sitter.state, grain=True)
+            strength = edit.strength * edit.fitness(sitter.face)
+            sitter.change = changed(sitter.change or crop, self.blend(patch, crop), strength, grain=edit.redraws)

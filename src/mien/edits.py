@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mien.errors import FileError, UsageError
-from mien.face import SURE, Face, Patch, pose_of
+from mien.face import SURE, Face, Patch
 from mien.model_files.card import LARGEST_SIZE
 from mien.model_files.session import Model
 from mien.model_files.store import load_model
@@ -17,6 +17,7 @@ from mien.settings import MOST_STRENGTH, ModelName, check_range
 log = logging.getLogger(__name__)
 
 FADE_DEGREES, FADE_CONFIDENCE = 7, 0.25
+CLOSE_LEVELS, LOOSE_LEVELS = 3, 10  # by which a crop may differ from one whose patch it shares
 OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional, as is `fine`
 POSE_LIMITS = {"furthest_yaw", "least_yaw", "most_yaw", "least_pitch", "most_pitch"}
 
@@ -51,6 +52,8 @@ class Edit:
         # More than all of a new face would be a negative of the old one.
         self.strength = min(strength, 1.0) if is_swap else strength
         self.redraws = is_swap or "detail" not in trial  # and so loses the photo's own light, focus and grain
+        # Shading and movement follow a face loosely, but new pixels must follow it closely.
+        self.tolerance = CLOSE_LEVELS if self.redraws or self.manner.repairs else LOOSE_LEVELS
         self.suits_anyone = is_swap and model.card.defaults.get("anyone") == 1 and not model.card.subject
 
     def run(self, crops: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
@@ -67,13 +70,13 @@ class Edit:
         """From 1 down to 0, as a face turns further than the model has seen, or its points become a guess."""
         if not POSE_LIMITS & (limits := self.model.card.defaults).keys():
             return 1.0
-        pose = pose_of(face.landmarks)
+        pose = face.pose
         # `furthest_yaw` is where the fade ends. The others are where it begins.
         room = [(limits.get("furthest_yaw", math.inf) - abs(pose["yaw"])) / FADE_DEGREES]
         for axis in ("yaw", "pitch"):
             least, most = limits.get(f"least_{axis}", -math.inf), limits.get(f"most_{axis}", math.inf)
             room.append(1 - max(least - pose[axis], pose[axis] - most) / FADE_DEGREES)
-        return float(np.clip([*room, (face.confidence - SURE) / FADE_CONFIDENCE], 0, 1).prod())
+        return math.prod(min(max(each, 0), 1) for each in (*room, (face.confidence - SURE) / FADE_CONFIDENCE))
 
 
 def edits_named(names: Sequence[ModelName], strengths: list[float], device: str = "auto") -> list[Edit]:

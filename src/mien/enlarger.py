@@ -56,7 +56,9 @@ class Enlarger:
             x, y = corner
             x1, y1 = max(x - self.margin, 0), max(y - self.margin, 0)
             x2, y2 = min(x + self.tile + self.margin, width), min(y + self.tile + self.margin, height)
-            for plane, samples in target.by_plane(self.enlarged(source, x1, y1, x2, y2)):
+            for plane, samples in zip(
+                target.planes, target.by_plane(self.enlarged(source, x1, y1, x2, y2)), strict=True
+            ):
                 across, down = (np.diag(plane.from_upright)[:2] * scale).astype(int).tolist()
                 region = plane.samples[y * down : (y + self.tile) * down, x * across : (x + self.tile) * across]
                 matrix = translation(-x * across, -y * down) @ plane.from_upright @ translation(x1 * scale, y1 * scale)

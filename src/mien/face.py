@@ -1,9 +1,11 @@
 """The values that pass between stages."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from mien.geometry import fit_similarity, moved
@@ -26,11 +28,15 @@ _LEFT_HALF = (
 )
 _HEAD = np.array(sorted({*_LEFT_HALF, *((int(MIRRORED[index]), -x, y, z) for index, x, y, z in _LEFT_HALF)}))
 
+_HEAD_POINTS, _HEAD_SOLVER = _HEAD[:, 0].astype(int), np.linalg.pinv(_HEAD[:, 1:] - _HEAD[:, 1:].mean(axis=0))
+# As weights on the points: from one eye to the other, and from between them to the mouth.
+_LEFT, _RIGHT, _BOTH, _LIPS = (np.eye(68)[part].mean(axis=0) for part in (LEFT_EYE, RIGHT_EYE, EYES, MOUTH))
+_AXES = np.array([_RIGHT - _LEFT, _LIPS - _BOTH])
+
 
 def roll_of(landmarks: np.ndarray) -> float:
     """Clockwise tilt in radians. The eye line and the eye-to-mouth line both vote, so it holds in profile."""
-    left, right, mouth = (landmarks[part].mean(axis=0) for part in (LEFT_EYE, RIGHT_EYE, MOUTH))
-    across, down = right - left, mouth - (left + right) / 2
+    across, down = _AXES @ landmarks
     return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
@@ -41,20 +47,17 @@ def eye_distance(landmarks: np.ndarray) -> np.ndarray:
 
 def pose_of(landmarks: np.ndarray) -> dict[str, float]:
     """Degrees, of the rigid head that fits best: yaw to the viewer's right, pitch down, roll clockwise."""
-    indices, head = _HEAD[:, 0].astype(int), _HEAD[:, 1:]
-    projection = np.linalg.lstsq(head - head.mean(axis=0), landmarks[indices], rcond=None)[0].T
-    left, _, right = np.linalg.svd(projection, full_matrices=False)
-    across, down = left @ right
-    depth = np.cross(across, down)
-    angles = math.asin(np.clip(-depth[0], -1, 1)), math.atan2(-depth[1], depth[2]), math.atan2(down[0], across[0])
+    left, _, right = np.linalg.svd((_HEAD_SOLVER @ landmarks[_HEAD_POINTS]).T, full_matrices=False)
+    (a, b, c), (d, e, f) = (left @ right).tolist()  # the picture's axes, as the head has them
+    angles = math.asin(min(max(c * e - b * f, -1), 1)), math.atan2(a * f - c * d, a * e - b * d), math.atan2(d, a)
     return dict(zip(("yaw", "pitch", "roll"), map(math.degrees, angles), strict=True))
 
 
 def box_around(landmarks: np.ndarray) -> np.ndarray:
     """The box of the points and of the forehead above them."""
     forehead = landmarks[19:25] + (landmarks[27] - landmarks[8]) * 0.3
-    points = np.vstack([landmarks, forehead])
-    return np.concatenate([points.min(axis=0), points.max(axis=0)])
+    xs, ys = np.concatenate([landmarks, forehead]).T.tolist()
+    return np.array([min(xs), min(ys), max(xs), max(ys)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,10 @@ class Face:
     confidence: float = 1.0  # that the landmarks lie on a face
     identity: np.ndarray | None = None  # unit length; over all of the track so far
 
+    @cached_property
+    def pose(self) -> dict[str, float]:
+        return pose_of(self.landmarks)
+
 
 @dataclass(frozen=True)
 class Framing:
@@ -76,10 +83,15 @@ class Framing:
     size: int
     anchors: tuple[tuple[int, float, float], ...]
 
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        anchors = np.array(self.anchors)
+        return anchors[:, 0].astype(int), anchors[:, 1:] * self.size - 0.5
+
     def matrix(self, landmarks: np.ndarray) -> np.ndarray:
         """From the picture to the crop."""
-        anchors = np.array(self.anchors)
-        return fit_similarity(landmarks[anchors[:, 0].astype(int)], anchors[:, 1:] * self.size - 0.5)
+        indices, places = self.places
+        return fit_similarity(landmarks[indices], places)
 
 
 def mean_face_framing(size: int, margin: float, *, outline: bool) -> Framing:
@@ -103,22 +115,30 @@ class Patch:
 
 @dataclass(frozen=True, eq=False)
 class Change:
-    """Any number of patches, in a form that holds at every resolution: `keep` x (the picture, moved) + `added`."""
+    """Any number of patches, in a form that holds at every resolution: the picture is painted, and then moved."""
 
     crop: np.ndarray  # (size, size, 3) uint8 RGB, before the change
-    keep: np.ndarray
-    added: np.ndarray
+    painted: np.ndarray  # the crop, before it is moved
+    keep: np.ndarray  # the factor on the picture's detail that is too fine for the crop
+    touched: np.ndarray  # (size, size) bool: where anything is painted
     flow: np.ndarray | None = None
     grain: bool = False  # whether the picture's grain returns where its pixels are not kept
-    fine: np.ndarray | None = None  # on a finer grid: the relative change of the result's light
-
-    @cached_property
-    def base(self) -> np.ndarray:
-        return moved(self.crop.astype(np.float32), self.flow, sharp=True)
+    fine: np.ndarray | None = None  # on a finer grid: the relative change of the painted light
 
     @cached_property
     def pixels(self) -> np.ndarray:
-        return self.base * self.keep[..., None] + self.added
+        return moved(self.painted, self.flow, sharp=True)
+
+    @cached_property
+    def painted_box(self) -> Sequence[int]:
+        """x, y, width and height."""
+        return cv2.boundingRect(self.touched.view(np.uint8))
+
+    @cached_property
+    def moved_box(self) -> Sequence[int]:
+        assert self.flow is not None
+        across, down = cv2.split(self.flow)
+        return cv2.boundingRect(np.logical_or(across, down).view(np.uint8))
 
     @property
     def rounded(self) -> np.ndarray:

@@ -10,6 +10,11 @@ import numpy as np
 
 Size = tuple[int, int]
 
+AS_COMPLEX = np.array([1, 1j])
+LONGEST_WARPED = 32000  # OpenCV's limit
+MOST_STRETCH = 6
+SHARP_DENSITY = 1.25  # samples to each of a layer's own, between its two resamplings
+
 
 def translation(x: float, y: float) -> np.ndarray:
     return np.array([[1.0, 0, x], [0, 1, y], [0, 0, 1]])
@@ -52,10 +57,11 @@ def enclosing_square(points: np.ndarray, roll: float) -> tuple[np.ndarray, float
 
 def fit_similarity(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The least-squares turn, scale and shift from `source` to `target`. It never mirrors."""
-    start, end = source @ [1, 1j], target @ [1, 1j]
-    centred = start - start.mean()
+    start, end = source @ AS_COMPLEX, target @ AS_COMPLEX
+    middle = start.sum() / len(start)
+    centred = start - middle
     factor = np.vdot(centred, end) / np.vdot(centred, centred)
-    shift = end.mean() - factor * start.mean()
+    shift = end.sum() / len(end) - factor * middle
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
 
 
@@ -73,30 +79,70 @@ def footprint(matrix: np.ndarray, size_wh: Size, within_wh: Size, margin: int = 
     )
 
 
-def warp(image: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> np.ndarray:
-    """Resample `image` through `matrix`, repeating its edge. Shrinking averages first, so that nothing aliases."""
-    step = max(1, int(1 / scale_of(matrix) + 0.35))
-    height, width = image.shape[:2]
-    step = min(step, height, width)
+def averaged(image: np.ndarray, step: int) -> np.ndarray:
+    """The mean of each `step` x `step` block. OpenCV halves five times as fast as it shrinks by any other factor."""
+    while step > 1:
+        part = step if step % 2 else 2
+        image = cv2.resize(image, (image.shape[1] // part, image.shape[0] // part), interpolation=cv2.INTER_AREA)
+        step //= part
+    return image
+
+
+def warp_all(images: list[np.ndarray], matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> list[np.ndarray]:
+    """Resample `images` of one size through `matrix`, repeating edges. Shrinking averages first, so nothing aliases."""
+    height, width = images[0].shape[:2]
+    step = min(max(1, int(1 / scale_of(matrix) + 0.35)), height, width)
     # Only the pixels under the result are touched, which also keeps huge pictures within OpenCV's limits.
-    x1, y1, x2, y2 = footprint(inverse(matrix), size_wh, (width, height), margin=2 * step + 1)
-    # Blocks are counted from the picture's corner, so that a moving crop does not shimmer.
-    x1, y1 = min(x1 // step, width // step - 1), min(y1 // step, height // step - 1)
-    columns, rows = max(x2 // step - x1, 1), max(y2 // step - y1, 1)
-    region = image[y1 * step : (y1 + rows) * step, x1 * step : (x1 + columns) * step]
-    if step > 1:
-        region = cv2.resize(region, (columns, rows), interpolation=cv2.INTER_AREA)
-    from_region = matrix @ scaling(step, step) @ translation(x1, y1)
+    if step > 1 or max(height, width) > LONGEST_WARPED:
+        x1, y1, x2, y2 = footprint(inverse(matrix), size_wh, (width, height), margin=2 * step + 1)
+        # Blocks are counted from the picture's corner, so that a moving crop does not shimmer.
+        x1, y1 = min(x1 // step, width // step - 1), min(y1 // step, height // step - 1)
+        x2, y2 = max(x2 // step, x1 + 1), max(y2 // step, y1 + 1)
+        images = [averaged(image[y1 * step : y2 * step, x1 * step : x2 * step], step) for image in images]
+        matrix = matrix @ scaling(step, step) @ translation(x1, y1)
     flags = cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR
-    return cv2.warpAffine(region, from_region[:2], size_wh, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return [cv2.warpAffine(each, matrix[:2], size_wh, flags=flags, borderMode=cv2.BORDER_REPLICATE) for each in images]
 
 
-def moved(image: np.ndarray, flow: np.ndarray | None, *, sharp: bool = False) -> np.ndarray:
-    """Fetch each pixel from its own place plus its (x, y) in `flow`, whose size the result takes."""
+def warp(image: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> np.ndarray:
+    return warp_all([image], matrix, size_wh, sharp=sharp)[0]
+
+
+def stretched(layer: np.ndarray, matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> np.ndarray:
+    """As `warp`, but a layer that grows is turned while it is small, since resizing is ten times as fast."""
+    times = min(int(scale_of(matrix) / (SHARP_DENSITY if sharp else 1)), MOST_STRETCH)
+    if times < 2:
+        return warp(layer, matrix, size_wh, sharp=sharp)
+    (width, height), rim = size_wh, 2 * times
+    to_small = scaling(1 / times, 1 / times) @ translation(rim, rim) @ matrix
+    small = warp(layer, to_small, (width // times + 5, height // times + 5), sharp=sharp)
+    large = cv2.resize(small, None, fx=times, fy=times, interpolation=cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR)
+    return large[rim : rim + height, rim : rim + width]
+
+
+def moved(image: np.ndarray, flow: np.ndarray | list[np.ndarray] | None, *, sharp: bool = False) -> np.ndarray:
+    """Fetch each pixel from its own place plus its (x, y) in `flow`, whose size the result takes.
+
+    `flow` has two channels, or is a list of two planes, which OpenCV resizes faster.
+    """
     if flow is None:
         return image
     flags = (cv2.INTER_CUBIC if sharp else cv2.INTER_LINEAR) | cv2.WARP_RELATIVE_MAP
-    return cv2.remap(image, flow, None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    across, down = flow if isinstance(flow, list) else (flow, None)
+    return cv2.remap(image, across, down, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def undoing(flow: np.ndarray) -> np.ndarray:
+    """The flow that puts back what `flow` moves. Each round is nearer, as long as `flow` does not fold."""
+    back = -flow
+    for _ in range(4):
+        back = -moved(flow, back)
+    return back
+
+
+def deepened(layer: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """With as many channels as `like`. NumPy broadcasts over so short an axis several times slower."""
+    return layer if like.ndim == 2 else cv2.merge([layer] * like.shape[2])
 
 
 def overlaps(first_xyxy: np.ndarray, second_xyxy: np.ndarray, *, of_smaller: bool = False) -> np.ndarray:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FRAMES_PER_BATCH = 2
+FRAMES_PER_BATCH = 4
 SMALL_PHOTO_BYTES = 12 * 2**20
 
 

@@ -1,12 +1,15 @@
 """The 68 points of a face whose place is roughly known."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mien.analysis.detect import Detection
+from mien.analysis.glance import glance_at
 from mien.face import roll_of
 from mien.geometry import enclosing_square, inverse, square_crop, transform
 from mien.media.canvas import Canvas
@@ -42,25 +45,43 @@ class Square:
 
 
 @dataclass(frozen=True, eq=False)
+class View:
+    """What the network sees of a square."""
+
+    matrix: np.ndarray
+    crop: np.ndarray
+
+    @cached_property
+    def glance(self) -> np.ndarray:
+        return glance_at(self.crop)
+
+
+@dataclass(frozen=True, eq=False)
 class Fit:
     points: np.ndarray
     confidence: float
-    crop: np.ndarray  # what the network saw
+    view: View
 
 
 class Landmarker:
     def __init__(self, model: Model) -> None:
         self.model, self.size, self.margin = model, model.card.size, model.card.defaults["margin"]
 
-    def __call__(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
-        fits = []
-        for start in range(0, len(squares), BATCH):
-            batch = squares[start : start + BATCH]
-            matrices = [square_crop(each.centre, each.side * self.margin, each.roll, self.size) for each in batch]
-            crops = np.stack([canvas.crop(matrix, (self.size, self.size)) for matrix in matrices])
-            for matrix, crop, points, confidence in zip(matrices, crops, *self.model(crops), strict=True):
-                fits.append(Fit(transform(inverse(matrix), points), float(confidence), crop))
+    def view(self, canvas: Canvas, square: Square) -> View:
+        matrix = square_crop(square.centre, square.side * self.margin, square.roll, self.size)
+        return View(matrix, canvas.crop(matrix, (self.size, self.size)))
+
+    def fits(self, views: Iterable[View]) -> list[Fit]:
+        fits, views = [], iter(views)
+        while batch := list(itertools.islice(views, BATCH)):
+            for view, points, confidence in zip(
+                batch, *self.model(np.stack([each.crop for each in batch])), strict=True
+            ):
+                fits.append(Fit(transform(inverse(view.matrix), points), float(confidence), view))
         return fits
+
+    def __call__(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
+        return self.fits(self.view(canvas, square) for square in squares)
 
     def settled(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
         """From rough squares: look, reframe on what was seen, and look again."""

@@ -16,5 +16,5 @@ class Masker:
         """(size, size) float32 from 0 to 1, for the crop that `framing` takes."""
         own = self.framing.matrix(landmarks)
         mask = self.model(canvas.crop(own, (self.framing.size, self.framing.size))[None])[0][0]
-        mask[[0, -1]] = mask[:, [0, -1]] = 0  # nothing is known beyond the edge
+        mask[:: len(mask) - 1] = mask[:, :: len(mask) - 1] = 0  # nothing is known beyond the edge
         return warp(mask, framing.matrix(landmarks) @ inverse(own), (framing.size, framing.size))

@@ -8,13 +8,14 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import cv2
 import numpy as np
 
 from mien.analysis.detect import Detection
 from mien.analysis.finder import Finder, search_side
+from mien.analysis.glance import greatest_change
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Fit, Square
 from mien.face import SURE, Face, box_around
@@ -29,6 +30,7 @@ JITTER = 0.012  # of the face's side: wobbles well under this are noise, and tho
 REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
 SUDDEN_FACE, SUDDEN_SCENE = 9, 20  # mean change of a thumbnail, in levels
 PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
+STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
 
 AnyFrame = TypeVar("AnyFrame", bound=Frame)
@@ -55,6 +57,15 @@ class Track:
     glance: np.ndarray
     embeddings: np.ndarray  # their sum
     unconfirmed: int = 0
+    rests: list[tuple["Slot[Any]", float]] = field(default_factory=list)  # since it was measured, with their changes
+
+    def wake(self, points: np.ndarray, glance: np.ndarray) -> None:
+        """Move its resting points toward `points`, each by its share of the change in the picture."""
+        for slot, part in self.rests:
+            if self in slot.points:
+                share = min(part / (cv2.norm(glance, self.glance) + 1e-9), 1)
+                slot.points[self] = slot.points[self] + (points - slot.points[self]) * share
+        self.rests = []
 
 
 @dataclass(eq=False)
@@ -111,15 +122,15 @@ class Tracker(Generic[AnyFrame]):
         for face, square, fit in zip(known, squares, self.finder.landmarker(frame.canvas, squares), strict=True):
             identity = self.finder.identified(frame.canvas, face).identity
             assert identity is not None
-            slot.see(Track(next(self.numbers), face.score, square, thumbnail(fit.crop), identity), fit)
+            slot.see(Track(next(self.numbers), face.score, square, fit.view.glance, identity), fit)
 
     def take(self, frame: AnyFrame) -> None:
         scene = scene_of(frame.canvas)
         slot = Slot(frame, cut=self.scene is None or change(scene, self.scene) > SUDDEN_SCENE)
         tracks = list(self.window[-1].points) if self.window else []
-        for track, fit in zip(
-            tracks, self.finder.landmarker(frame.canvas, [each.square for each in tracks]), strict=True
-        ):
+        views = {track: self.finder.landmarker.view(frame.canvas, track.square) for track in tracks}
+        restless = {track: view for track, view in views.items() if not self.rest(track, view.glance, slot)}
+        for track, fit in zip(restless, self.finder.landmarker.fits(restless.values()), strict=True):
             self.carry(track, fit, slot)
         if slot.cut and self.since_search:
             self.search(VIDEO_SIDE)  # the last chance for whoever entered late in the shot before
@@ -128,10 +139,18 @@ class Tracker(Generic[AnyFrame]):
         if slot.cut or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
             self.search(max(search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE)
 
+    def rest(self, track: Track, glance: np.ndarray, slot: Slot[AnyFrame]) -> bool:
+        """Put the track in `slot` where it last was, if its face has hardly changed."""
+        if slot.cut or len(track.rests) >= LONGEST_REST or greatest_change(glance, track.glance) > STILL:
+            return False
+        slot.points[track], slot.confidence[track] = self.window[-1].points[track], self.window[-1].confidence[track]
+        track.rests.append((slot, cv2.norm(glance, track.glance)))
+        return True
+
     def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot`, unless its face is gone, has become another's, or is there already."""
-        canvas, glance, found = slot.frame.canvas, thumbnail(fit.crop), Square.around(fit.points)
-        sudden = slot.cut or change(glance, track.glance) > SUDDEN_FACE
+        canvas, glance, found = slot.frame.canvas, fit.view.glance, Square.around(fit.points)
+        sudden = slot.cut or change(thumbnail(glance), thumbnail(track.glance)) > SUDDEN_FACE
         if track.square.distance(found) > REFIT:
             fit = self.finder.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
@@ -141,6 +160,7 @@ class Tracker(Generic[AnyFrame]):
             or (sudden and not self.is_same(track, canvas, fit))
         ):
             return False
+        track.wake(fit.points, glance)
         # A crop that stays put while the face does adds no jitter of its own.
         if track.square.distance(found) > REFRAME:
             track.square = found
@@ -180,7 +200,7 @@ class Tracker(Generic[AnyFrame]):
 
     def admit(self, detection: Detection, fit: Fit) -> None:
         *earlier, slot = self.window
-        square, glance = Square.around(fit.points), thumbnail(fit.crop)
+        square, glance = Square.around(fit.points), fit.view.glance
         embedding = self.finder.embedder(slot.frame.canvas, fit.points)
         lost = (track for past in reversed(earlier) for track in past.points if track not in slot.points)
         track = next(
@@ -198,6 +218,7 @@ class Tracker(Generic[AnyFrame]):
             track.embeddings + embedding,
             0,
         )
+        track.rests = []
         slot.see(track, fit)
         while earlier and track not in earlier[-1].points:
             if not self.carry(track, self.finder.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]):

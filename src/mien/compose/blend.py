@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import cv2
 import numpy as np
 
 from mien.compose.colour import COLOUR_MATCHERS
 from mien.face import Change, Patch
-from mien.geometry import moved
+from mien.geometry import deepened, moved, undoing
 
 FEATHER = 1 / 42  # of the crop's side
+WITHIN_RIM = np.pad(np.ones((30, 30), np.float32), 1)
 SOFTER_BY_NATURE = 1.3  # two people's faces can differ so much through one lens
 
 
@@ -19,25 +19,25 @@ def feathered(alpha: np.ndarray) -> np.ndarray:
     """Fade out inside the mask's edge, so that nothing spills onto what lies beyond it."""
     soft = cv2.GaussianBlur(alpha, (0, 0), len(alpha) * FEATHER, borderType=cv2.BORDER_CONSTANT)
     inside = ((soft - 0.45) * 2).clip(0, 1) * alpha
-    inside[[0, -1]] = inside[:, [0, -1]] = 0  # pasting repeats the edge
+    inside[:: len(alpha) - 1] = inside[:, :: len(alpha) - 1] = 0  # pasting repeats the edge
     return inside
 
 
 def over(patch: Patch, pixels: np.ndarray) -> np.ndarray:
-    return pixels + (patch.pixels - pixels) * patch.alpha[..., None]
+    return pixels + (patch.pixels - pixels) * deepened(patch.alpha, pixels)
 
 
 def movable(bare_face: np.ndarray) -> np.ndarray:
     """Where pixels may be moved: the face and a fringe round it, so that a jaw can change but a hand stays put."""
     coarse = cv2.GaussianBlur(cv2.resize(bare_face, (32, 32), interpolation=cv2.INTER_AREA), (0, 0), 1.5)
-    return cv2.resize(((coarse - 0.05) * 2).clip(0, 1) * np.pad(np.ones((30, 30), np.float32), 1), bare_face.shape)
+    return cv2.resize(((coarse - 0.05) * 2).clip(0, 1) * WITHIN_RIM, bare_face.shape)
 
 
 def confined(patch: Patch, bare_face: np.ndarray | None) -> Patch:
     """With soft edges, and kept to the bare face where that is given."""
     if bare_face is None:
         return replace(patch, alpha=feathered(patch.alpha))
-    flow = None if patch.flow is None else patch.flow * movable(bare_face)[..., None]
+    flow = None if patch.flow is None else patch.flow * deepened(movable(bare_face), patch.flow)
     return replace(patch, alpha=feathered(patch.alpha * bare_face), flow=flow)
 
 
@@ -77,27 +77,30 @@ def spread(layer: np.ndarray, like: np.ndarray) -> np.ndarray:
     return cv2.resize(layer, like.shape[1::-1])
 
 
-def fine_after(earlier: np.ndarray | None, keep: np.ndarray, patch: Patch) -> np.ndarray | None:
-    """An earlier patch's fine detail fares as the picture's own does."""
-    fine = None if earlier is None else earlier * spread(keep, earlier)
-    if patch.fine is not None:
-        own = patch.fine * spread(patch.alpha, patch.fine)
+def joined(earlier: Change, later: Change) -> Change:
+    """The later painting is carried back to where things lay before the earlier flow, so that all moves at once."""
+    back = None if earlier.flow is None else undoing(earlier.flow)
+    keep = moved(later.keep, back, sharp=True)
+    added = moved(later.painted - earlier.pixels * deepened(later.keep, later.painted), back, sharp=True)
+    touched = earlier.touched | (moved(later.touched.astype(np.float32), back) > 0)
+    flow = later.flow
+    if earlier.flow is not None:
+        flow = earlier.flow if flow is None else flow + moved(earlier.flow, flow)
+    # Earlier fine detail fares as the picture's own does.
+    fine = None if earlier.fine is None else earlier.fine * spread(keep, earlier.fine)
+    if (own := later.fine) is not None:
+        own = own if back is None else moved(own, spread(back * (len(own) / len(back)), own), sharp=True)
         fine = own if fine is None else own + spread(fine, own)
-    if fine is None or patch.flow is None:
-        return fine
-    return moved(fine, spread(patch.flow * np.float32(len(fine) / len(keep)), fine), sharp=True)
+    painted = earlier.painted * deepened(keep, added) + added
+    return Change(earlier.crop, painted, earlier.keep * keep, touched, flow, earlier.grain or later.grain, fine)
 
 
-def changed(earlier: Change | np.ndarray, patch: Patch, strength: float = 1.0) -> Change:
+def changed(earlier: Change | np.ndarray, patch: Patch, strength: float = 1.0, *, grain: bool = False) -> Change:
     """The one change that does what `earlier` and then `patch` would. A bare crop stands for no change so far."""
-    flow = None if patch.flow is None else patch.flow * np.float32(strength)
-    share = replace(patch, alpha=patch.alpha * np.float32(strength), flow=flow)
-    keep = (1 + share.alpha * ((0 if patch.detail is None else patch.detail) - 1)).clip(0)
-    move = partial(moved, flow=flow, sharp=True)
-    if isinstance(earlier, np.ndarray):
-        added = over(share, earlier.astype(np.float32)) - earlier * keep[..., None]
-        return Change(earlier, move(keep), move(added), flow, fine=fine_after(None, keep, share))
-    added = over(share, earlier.pixels) + (earlier.added - earlier.pixels) * keep[..., None]
-    both = flow if earlier.flow is None else moved(earlier.flow, flow) + (0 if flow is None else flow)
-    fine = fine_after(earlier.fine, keep, share)
-    return Change(earlier.crop, move(keep * earlier.keep), move(added), both, earlier.grain, fine)
+    if isinstance(earlier, Change):
+        return joined(earlier, changed(earlier.pixels, patch, strength, grain=grain))
+    alpha, flow = patch.alpha * np.float32(strength), None if patch.flow is None else patch.flow * np.float32(strength)
+    painted = over(Patch(patch.pixels, alpha), earlier.astype(np.float32, copy=False))
+    keep = np.maximum(1 + alpha * ((0 if patch.detail is None else patch.detail) - 1), 0)
+    fine = None if patch.fine is None else patch.fine * spread(alpha, patch.fine)
+    return Change(earlier, painted, keep, alpha > 0, flow, grain, fine)

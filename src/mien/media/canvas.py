@@ -3,18 +3,31 @@
 Only crops are ever converted, so the cost follows the face and every other sample stays exact.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
 from mien.face import Change
-from mien.geometry import Size, footprint, inverse, moved, scale_of, scaling, translation, warp
+from mien.geometry import (
+    Size,
+    deepened,
+    footprint,
+    inverse,
+    moved,
+    scale_of,
+    scaling,
+    stretched,
+    translation,
+    warp,
+    warp_all,
+)
 from mien.media.colours import Colours, photo_colours
 
-STRIP_ROWS = 512  # bounds the memory that a huge face needs
+# A large face is worked in strips that stay in the cache. Every factor of `stretched` divides their height.
+STRIP_ROWS, STRIP_SAMPLES = 60, 2**18
 GRAIN = 4 / 255  # anything stronger is a feature
 
 
@@ -28,9 +41,74 @@ def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -
 
 
 @dataclass(frozen=True, eq=False)
+class Coat:
+    """A change's painting in a file's own samples, which each gain `gain` times themselves, and their plane's `added`."""
+
+    gain: np.ndarray
+    added: Sequence[np.ndarray]
+    grain: bool = False
+    fine: np.ndarray | None = None
+    light: np.ndarray | None = None  # what a sample gains for each unit of `fine`
+
+
+@dataclass(frozen=True, eq=False)
 class Plane:
     samples: np.ndarray  # (H, W, channels)
     from_upright: np.ndarray
+
+    @cached_property
+    def to_upright(self) -> np.ndarray:
+        return inverse(self.from_upright)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The same rectangle of one plane, or of several that lie alike, as both of chroma do."""
+
+    parts: list[np.ndarray]
+    from_crop: np.ndarray
+
+    @classmethod
+    def under(cls, planes: Sequence[Plane], from_crop: np.ndarray, box_xywh: Sequence[int]) -> "Region":
+        (x, y, width, height), to_plane, shape = box_xywh, planes[0].from_upright @ from_crop, planes[0].samples.shape
+        x1, y1, x2, y2 = footprint(to_plane @ translation(x, y), (width, height), shape[1::-1])
+        parts = [plane.samples[y1:y2, x1:x2, 0 if shape[2] == 1 else slice(None)] for plane in planes]
+        return cls(parts if width and parts[0].size else [], translation(-x1, -y1) @ to_plane)
+
+    def strips(self) -> Iterator[tuple[slice, np.ndarray, Size]]:
+        """Each one's rows, the transform from the crop to it, and its size."""
+        for part in self.parts[:1]:
+            (height, width), step = part.shape[:2], STRIP_ROWS * max(STRIP_SAMPLES // (STRIP_ROWS * part[0].size), 1)
+            for top in range(0, height, step):
+                yield slice(top, top + step), translation(0, -top) @ self.from_crop, (width, min(step, height - top))
+
+    def paint(self, coat: "Coat", peak: int, sharp: bool) -> None:
+        # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
+        reach = 3 if scale_of(self.from_crop) < 2.5 else 5
+        medians = [cv2.medianBlur(part, reach) if coat.grain else None for part in self.parts]
+        for rows, matrix, size_wh in self.strips():
+            gain = stretched(coat.gain, matrix, size_wh, sharp=sharp)
+            for part, added, median in zip(self.parts, coat.added, medians, strict=True):
+                old = part[rows].astype(np.float32)
+                new = old + stretched(added, matrix, size_wh, sharp=sharp)
+                if coat.fine is not None and coat.light is not None:
+                    step = len(added) / len(coat.fine)
+                    fine = stretched(coat.fine, matrix @ scaling(step, step), size_wh, sharp=True)
+                    new += stretched(coat.light, matrix, size_wh) * deepened(fine, new)
+                if median is not None:
+                    grain = old - median[rows]
+                    old -= grain.clip(-GRAIN * peak, GRAIN * peak, out=grain)
+                old *= gain
+                new += old
+                part[rows] = np.rint(new, out=new).clip(0, peak, out=new)
+
+    def move(self, flow: np.ndarray, sharp: bool) -> None:
+        sources = [part.copy() for part in self.parts]
+        for rows, matrix, size_wh in self.strips():
+            matrix_and_top = np.array([[*matrix[0, :2], 0], [*matrix[1, :2], rows.start]])
+            steps = [stretched(each, matrix, size_wh) for each in cv2.split(cv2.transform(flow, matrix_and_top))]
+            for part, source in zip(self.parts, sources, strict=True):
+                part[rows] = moved(source, steps, sharp=sharp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +126,9 @@ class Canvas:
         return cls((Plane(pixels, from_upright),), photo_colours(pixels.shape[2], peak, transfer), size_wh, peak)
 
     def samples(self, matrix: np.ndarray, size_wh: Size, sharp: bool = False) -> np.ndarray:
-        crops = [
-            warp(plane.samples, matrix @ inverse(plane.from_upright), size_wh, sharp=sharp and not number)
-            for number, plane in enumerate(self.planes)
-        ]
+        first, *chroma = self.planes
+        crops = [warp(first.samples, matrix @ first.to_upright, size_wh, sharp=sharp)]
+        crops += warp_all([each.samples for each in chroma], matrix @ chroma[0].to_upright, size_wh) if chroma else []
         return cv2.merge(crops) if len(crops) > 1 else crops[0]
 
     def crop(self, matrix: np.ndarray, size_wh: Size, *, sharp: bool = False) -> np.ndarray:
@@ -67,53 +144,28 @@ class Canvas:
 
     def paste(self, change: Change, matrix: np.ndarray) -> None:
         """Make `change` where `crop` with the same matrix would have looked."""
-        under = cache(lambda: self.samples(matrix, change.keep.shape[::-1]))
-        new, old = (self.colours.from_rgb(rgb, under) for rgb in (change.pixels, change.base))
-        added, gain = new - old * change.keep[..., None], change.keep - 1
-        layers = np.dstack([gain, change.added] if change.flow is None else [gain, change.added, change.flow])
-        x, y, width, height = cv2.boundingRect(
-            (np.abs(layers) @ np.ones(layers.shape[2], np.float32) > 0).view(np.uint8)
-        )
-        for number, (plane, own) in enumerate(self.by_plane(added)):
-            if change.fine is not None and not number:
-                light = next(self.by_plane((new - self.colours.from_rgb(change.pixels * 0.9, under)) * 10))[1]
-                own, light = (
-                    np.atleast_3d(cv2.resize(each, change.fine.shape, interpolation=cv2.INTER_CUBIC))
-                    for each in (own, light)
-                )
-                own += light * change.fine[..., None]
-            to_plane = plane.from_upright @ inverse(matrix)
-            x1, y1, x2, y2 = footprint(to_plane @ translation(x, y), (width, height), plane.samples.shape[1::-1])
-            if width and x2 > x1 and y2 > y1:
-                region, to_region = plane.samples[y1:y2, x1:x2], translation(-x1, -y1) @ to_plane
-                self._apply(region, change, gain, own, to_region, sharp=not number)
+        under, from_crop = cache(lambda: self.samples(matrix, change.keep.shape[::-1])), inverse(matrix)
 
-    def by_plane(self, samples: np.ndarray) -> Iterator[tuple[Plane, np.ndarray]]:
-        for plane, own in zip(self.planes, np.dsplit(samples, len(self.planes)), strict=True):
-            yield plane, np.ascontiguousarray(own)
+        def as_samples(rgb: np.ndarray) -> Sequence[np.ndarray]:
+            return self.by_plane(self.colours.from_rgb(rgb, under))
 
-    def _apply(
-        self, region: np.ndarray, change: Change, gain: np.ndarray, added: np.ndarray, matrix: np.ndarray, sharp: bool
-    ) -> None:
-        flow = None if change.flow is None else cv2.transform(change.flow, matrix[:2, :2])
-        source = region if flow is None else region.copy()
-        for top in range(0, len(region), STRIP_ROWS):
-            strip, to_strip = region[top : top + STRIP_ROWS], translation(0, -top) @ matrix
-            size_wh, old = strip.shape[1::-1], strip
-            if flow is not None:
-                old = moved(source, warp(flow + np.array([0, top], np.float32), to_strip, size_wh), sharp=sharp)
-            strip_gain = warp(gain, to_strip, size_wh, sharp=sharp)
-            floats = old.astype(np.float32).reshape(strip.shape)
-            step = len(gain) / len(added)
-            mixed = warp(added, to_strip @ scaling(step, step), size_wh, sharp=sharp).reshape(strip.shape)
-            mixed += floats
-            if change.grain and sharp:
-                # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
-                grain = floats - cv2.medianBlur(old, 3 if scale_of(matrix) < 2.5 else 5).reshape(strip.shape)
-                floats -= grain.clip(-GRAIN * self.peak, GRAIN * self.peak, out=grain)
-            floats *= strip_gain[..., None]
-            mixed += floats
-            strip[:] = np.rint(mixed, out=mixed).clip(0, self.peak, out=mixed)
+        news, olds = as_samples(change.painted), as_samples(change.crop.astype(np.float32))
+        keep = deepened(change.keep, news[0])
+        gain, added = keep - 1, [new - old * keep for new, old in zip(news, olds, strict=True)]
+        light = None if change.fine is None else (news[0] - as_samples(change.painted * 0.9)[0]) * 10
+        # Only the first plane needs sharpness, grain and fine detail. Any others are chroma.
+        for planes, coat, sharp in (
+            (self.planes[:1], Coat(gain, added[:1], change.grain, change.fine, light), True),
+            (self.planes[1:], Coat(gain, added[1:]), False),
+        ):
+            if planes:
+                Region.under(planes, from_crop, change.painted_box).paint(coat, self.peak, sharp)
+                if change.flow is not None:
+                    Region.under(planes, from_crop, change.moved_box).move(change.flow, sharp)
+
+    def by_plane(self, samples: np.ndarray) -> Sequence[np.ndarray]:
+        """A single channel comes without an axis of its own, as in OpenCV."""
+        return [samples] if len(self.planes) == 1 and samples.shape[2] > 1 else cv2.split(samples)
 
 
 # Draws the first picture on the second, which is a whole number of times as large.

@@ -24,7 +24,8 @@ class Colours:
     def to_rgb(self, samples: np.ndarray) -> np.ndarray:
         if self.is_rgb:
             return samples
-        return cv2.transform(samples, self.decoding).clip(0, 255).astype(np.uint8, copy=False)
+        rgb = cv2.transform(samples, self.decoding)
+        return rgb if rgb.dtype == np.uint8 else rgb.clip(0, 255).astype(np.uint8)
 
     def from_rgb(self, rgb: np.ndarray, under: Samples) -> np.ndarray:
         """Float samples for float RGB. `under` gives the samples that they will replace."""

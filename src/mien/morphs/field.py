@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from mien.face import BROWS
+from mien.geometry import moved
 
 GRID = 256
 STIFFNESS = 2e-5  # lets points that coincide, as closed lips do, be pulled apart
@@ -59,5 +60,4 @@ def unfolded(field: np.ndarray, *shares: float) -> np.ndarray:
 def displaced(plane: np.ndarray, field: np.ndarray) -> np.ndarray:
     """Each pixel of a square plane, taken from `field` away."""
     size = len(plane)
-    across, down = (cv2.resize(field[..., axis] * np.float32(size), (size, size)) for axis in (0, 1))
-    return cv2.remap(plane, across, down, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)
+    return moved(plane, [cv2.resize(field[..., axis] * np.float32(size), (size, size)) for axis in (0, 1)])
