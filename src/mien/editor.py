@@ -1,8 +1,6 @@
 """Changing the chosen faces of frames in place."""
 
-import base64
 import hashlib
-import io
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -10,25 +8,23 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from PIL import Image
 
+from mien.analysis.card_portraits import identity_in
 from mien.analysis.finder import Finder
 from mien.analysis.glance import glance_at, greatest_change
 from mien.analysis.identity import unit
 from mien.compose.blend import changed, fitted
 from mien.compose.seamless import blender_named
 from mien.edits import Edit
-from mien.errors import FileError, blame
+from mien.errors import FileError
 from mien.face import SURE, Change, Face, Framing
 from mien.geometry import scale_of, transform
 from mien.media.canvas import Canvas
-from mien.media.photo import DECODING_ERRORS
 from mien.settings import EditSettings
 
 BATCH = 8  # tracks
 ALIKE_FITNESS = 0.02
 LOOK_ALIKE_MARGIN = 0.2
-MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
 Work = tuple[Canvas, Face, list[Edit]]
 
@@ -99,17 +95,11 @@ def with_stand_ins(sitters: list[Sitter]) -> dict[Sitter, Sitter]:
 
 def subject_of(edit: Edit, finder: Finder) -> list[np.ndarray]:
     """The identity of the person on the model's card, if there is one."""
-    identities = []
-    for portrait in edit.model.card.subject[:MOST_PORTRAITS]:
-        with blame(edit.model.origin, "has a damaged card", Image.DecompressionBombError, *DECODING_ERRORS):
-            image = Image.open(io.BytesIO(base64.b64decode(portrait)), formats=["JPEG"])
-            if max(image.size) > LARGEST_PORTRAIT:
-                raise ValueError("a portrait is too large")
-            canvas = Canvas.of(np.array(image.convert("RGB")))
-        identities += [finder.embedder(canvas, face.landmarks) for face in finder.faces(canvas)[:1]]
-    if edit.model.card.subject and not identities:
+    if not edit.model.card.subject:
+        return []
+    if (identity := identity_in(edit.model.card.subject, edit.model.origin, finder)) is None:
         raise FileError(edit.model.origin, "does not show whom it changes; choose with --only or --all")
-    return [unit(np.sum(identities, axis=0))] if identities else []
+    return [identity]
 
 
 class Editor:

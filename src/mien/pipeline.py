@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import logging
 import math
+import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -11,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mien.analysis.face_file import FaceFile
+from mien.analysis.face_file import FaceFile, FoundFaces
 from mien.analysis.finder import Finder
 from mien.analysis.track import AnyFrame, faces_in
 from mien.editor import Memory, Painter, SeveralPeopleError, Work
@@ -19,6 +20,7 @@ from mien.enlarger import Enlarger
 from mien.errors import FileError, NoFaceError, blame
 from mien.face import Face
 from mien.geometry import scaling, transform
+from mien.media.canvas import Frame
 from mien.media.credentials import Notary
 from mien.media.photo import Photo, read_photo
 from mien.media.photo_writer import check_fits
@@ -60,6 +62,7 @@ class Pipeline:
     notary: Notary
     face_file: FaceFile | None = None
     enlarger: Enlarger | None = None  # works first, so that faces are painted at the larger size
+    watcher: Callable[[FoundFaces], None] | None = None  # is told the faces of every frame
 
     @property
     def scale(self) -> int:
@@ -76,6 +79,20 @@ class Pipeline:
 
         return ((frame, [placed(face) for face in listed.get(frame.index, [])]) for frame in frames)
 
+    def choose(self, frame: Frame, faces: list[Face], source: Path | None, memory: Memory, tally: Tally) -> list[Work]:
+        assert self.painter
+        if self.watcher:
+            self.watcher(FoundFaces(str(source), frame.index, frame.time, faces))
+        try:
+            work = self.painter.choose(frame.canvas, faces, memory)
+        except SeveralPeopleError:
+            raise FileError(
+                source or "the picture", "shows several people; choose with --only PHOTO or --all"
+            ) from None
+        tally.seen |= bool(work)
+        tally.chosen |= any(edits for _, _, edits in work)
+        return work
+
     def edited(
         self, frames: Iterable[AnyFrame], source: Path | None, tally: Tally, threads: int = 1
     ) -> Generator[AnyFrame, None, None]:
@@ -89,13 +106,7 @@ class Pipeline:
 
         def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
             while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
-                try:
-                    work = [each for frame, faces in batch for each in painter.choose(frame.canvas, faces, memory)]
-                except SeveralPeopleError:
-                    cause = "shows several people; choose with --only PHOTO or --all"
-                    raise FileError(source or "the picture", cause) from None
-                tally.seen |= bool(work)
-                tally.chosen |= any(edits for _, _, edits in work)
+                work = [each for frame, faces in batch for each in self.choose(frame, faces, source, memory, tally)]
                 yield [frame for frame, _ in batch], work
 
         for done, changed in in_order(
@@ -136,6 +147,7 @@ class Pipeline:
             ascii((version("mien"), version("av"), file, models, self.scale, self.settings)).encode()
         )
         digest.update(self.face_file.path.read_bytes() if self.face_file else b"")
+        digest.update(os.urandom(8) if self.watcher else b"")  # resuming would keep frames from it
         return digest.hexdigest()
 
     def write_frames(

@@ -12,7 +12,8 @@ Result = TypeVar("Result")
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, int(os.environ.get("MIEN_CORES", cores)))
 
 
 def in_order(

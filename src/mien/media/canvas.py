@@ -42,7 +42,7 @@ def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -
 
 @dataclass(frozen=True, eq=False)
 class Coat:
-    """A change's painting in a file's own samples, which each gain `gain` times themselves, and their plane's `added`."""
+    """A change's painting in a file's own samples. Each gains `gain` times itself, and its plane's `added`."""
 
     gain: np.ndarray
     added: Sequence[np.ndarray]

@@ -185,6 +185,8 @@ class Notary:
         publish(draft, path)
 
     def publish_photo(self, photo: Photo, path: Path, quality: int | None, sources: Sequence[Source]) -> None:
-        content = io.BytesIO(photo_bytes(photo, path, quality))
+        self.publish_content(photo_bytes(photo, path, quality), path, sources)
+
+    def publish_content(self, content: bytes, path: Path, sources: Sequence[Source]) -> None:
         with draft_of(path) as draft:
-            self.publish(content, PHOTO_SUFFIXES[path.suffix.lower()], draft, path, sources)
+            self.publish(io.BytesIO(content), PHOTO_SUFFIXES[path.suffix.lower()], draft, path, sources)

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from mien.analysis.card_portraits import MOST_PORTRAITS
 from mien.analysis.finder import Finder
-from mien.editor import MOST_PORTRAITS
 from mien.errors import blame
 from mien.face import MIRRORED, Framing, mean_face_framing
 from mien.faceset import gather_tracks
