@@ -59,7 +59,7 @@ class Sitter:
 
     canvas: Canvas
     face: Face
-    edits: list[Edit]
+    edits: dict[Edit, float]  # with how fit each is for this face
     matrix: np.ndarray
     crop: np.ndarray
     change: Change | None = None
@@ -76,9 +76,10 @@ class Sitter:
     def stands_for(self, other: "Sitter") -> bool:
         """Whether its change also suits `other`: the same face in a nearby frame, where it has all but stayed still."""
         return (
-            (self.face.track, self.edits) == (other.face.track, other.edits)
+            self.face.track == other.face.track
             and self.canvas is not other.canvas
-            and all(abs(edit.fitness(self.face) - edit.fitness(other.face)) < ALIKE_FITNESS for edit in self.edits)
+            and self.edits.keys() == other.edits.keys()
+            and all(abs(fitness - other.edits[edit]) < ALIKE_FITNESS for edit, fitness in self.edits.items())
             and greatest_change(self.glance, other.glance) <= min(edit.tolerance for edit in self.edits)
         )
 
@@ -149,22 +150,26 @@ class Editor:
     def apply(self, work: Sequence[Work]) -> bool:
         """Edit each face, and say whether any was."""
         edited, tracks = False, list(dict.fromkeys(face.track for _, face, _ in work))
-        work = [(canvas, face, [edit for edit in edits if edit.fitness(face)]) for canvas, face, edits in work]
+        fit = [
+            (canvas, face, {edit: fitness for edit in edits if (fitness := edit.fitness(face))})
+            for canvas, face, edits in work
+        ]
         for start in range(0, len(tracks), BATCH):
-            batch = [each for each in work if each[1].track in tracks[start : start + BATCH]]
+            batch = [each for each in fit if each[1].track in tracks[start : start + BATCH]]
             for framing, grouped in itertools.groupby(self.edits, lambda edit: edit.framing):
                 run = list(grouped)
                 sitters = [self.seat(framing, *each) for each in batch if set(each[2]) & set(run)]
                 stand_ins = with_stand_ins(sitters)
                 for edit in run:
                     self.paint(edit, [each for each in sitters if stand_ins[each] is each and edit in each.edits])
+                coats = {each: each.canvas.coats(each.change, each.matrix) for each in sitters if each.change}
                 for sitter in sitters:
-                    if change := stand_ins[sitter].change:
-                        sitter.canvas.paste(change, sitter.matrix)
-                        edited = True
+                    if stand_ins[sitter] in coats:
+                        sitter.canvas.lay(coats[stand_ins[sitter]], sitter.matrix)
+                edited |= bool(coats)
         return edited
 
-    def seat(self, framing: Framing, canvas: Canvas, face: Face, edits: list[Edit]) -> Sitter:
+    def seat(self, framing: Framing, canvas: Canvas, face: Face, edits: dict[Edit, float]) -> Sitter:
         matrix = framing.matrix(face.landmarks)
         return Sitter(canvas, face, edits, matrix, canvas.crop(matrix, (framing.size, framing.size), sharp=True))
 
@@ -184,5 +189,5 @@ class Editor:
             patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2)
             if not patch.alpha.any():
                 continue
-            strength = edit.strength * edit.fitness(sitter.face)
+            strength = edit.strength * sitter.edits[edit]
             sitter.change = changed(sitter.change or crop, self.blend(patch, crop), strength, grain=edit.redraws)

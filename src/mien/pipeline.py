@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FRAMES_PER_BATCH = 4
+PIXELS_PER_BATCH, MOST_PER_BATCH = 2**23, 8  # frames, among which a still face shares one patch
 SMALL_PHOTO_BYTES = 12 * 2**20
 
 
@@ -105,7 +105,9 @@ class Pipeline:
         followed = self.with_faces(frames, source)
 
         def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
-            while batch := list(itertools.islice(followed, FRAMES_PER_BATCH)):
+            for first in followed:
+                count = min(max(PIXELS_PER_BATCH // math.prod(first[0].canvas.size_wh), 1), MOST_PER_BATCH)
+                batch = [first, *itertools.islice(followed, count - 1)]
                 work = [each for frame, faces in batch for each in self.choose(frame, faces, source, memory, tally)]
                 yield [frame for frame, _ in batch], work
 

@@ -28,7 +28,7 @@ LONGEST_GAP = 6  # frames
 REACH = 2  # frames on each side that smoothing sees
 JITTER = 0.012  # of the face's side: wobbles well under this are noise, and those well over it are movement
 REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
-SUDDEN_FACE, SUDDEN_SCENE = 9, 20  # mean change of a thumbnail, in levels
+SAME_VIEW, SUDDEN_FACE, SUDDEN_SCENE = 2, 9, 20  # mean change of a thumbnail, in levels
 PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
@@ -57,6 +57,7 @@ class Track:
     glance: np.ndarray
     embeddings: np.ndarray  # their sum
     unconfirmed: int = 0
+    identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
     rests: list[tuple["Slot[Any]", float]] = field(default_factory=list)  # since it was measured, with their changes
 
     def wake(self, points: np.ndarray, glance: np.ndarray) -> None:
@@ -79,9 +80,10 @@ class Slot(Generic[AnyFrame]):
         self.points[track], self.confidence[track] = fit.points, fit.confidence
 
     def owner(self, box: np.ndarray) -> Track | None:
-        return next(
-            (track for track, points in self.points.items() if overlaps(box, box_around(points))[0, 0] > 0.35), None
-        )
+        if not self.points:
+            return None
+        overlap = overlaps(box, np.array([box_around(points) for points in self.points.values()]))[0]
+        return next((track for track, share in zip(self.points, overlap, strict=True) if share > 0.35), None)
 
 
 def steadied(points: np.ndarray, neighbours: list[tuple[np.ndarray, np.ndarray]], side: float) -> np.ndarray:
@@ -191,11 +193,14 @@ class Tracker(Generic[AnyFrame]):
     def confirm(self, track: Track, detection: Detection) -> bool:
         """Add what was seen to the track, or end it if a dissolve has slowly turned it into someone else."""
         slot, embedder = self.window[-1], self.finder.embedder
-        embedding = embedder(slot.frame.canvas, slot.points[track])
-        if detection.score > PLAIN_VIEW and embedding @ unit(track.embeddings) < embedder.threshold * STRANGER:
-            del slot.points[track]
-            return False
-        track.score, track.unconfirmed, track.embeddings = detection.score, 0, track.embeddings + embedding
+        look = thumbnail(track.glance)
+        if track.identified is None or change(look, track.identified) > SAME_VIEW:
+            embedding = embedder(slot.frame.canvas, slot.points[track])
+            if detection.score > PLAIN_VIEW and embedding @ unit(track.embeddings) < embedder.threshold * STRANGER:
+                del slot.points[track]
+                return False
+            track.identified, track.embeddings = look, track.embeddings + embedding
+        track.score, track.unconfirmed = detection.score, 0
         return True
 
     def admit(self, detection: Detection, fit: Fit) -> None:

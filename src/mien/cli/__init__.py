@@ -1,5 +1,7 @@
 """The command line: parsing and printing only."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -12,6 +14,9 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    # Loading libraries makes many objects and little garbage.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     from mien.cli.commands import app
 
     app(prog_name="mien")

@@ -44,11 +44,11 @@ def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -
 class Coat:
     """A change's painting in a file's own samples. Each gains `gain` times itself, and its plane's `added`."""
 
+    change: Change
     gain: np.ndarray
     added: Sequence[np.ndarray]
-    grain: bool = False
-    fine: np.ndarray | None = None
-    light: np.ndarray | None = None  # what a sample gains for each unit of `fine`
+    light: np.ndarray | None = None  # what a sample gains for each unit of the change's fine detail
+    sharp: bool = False  # chroma needs neither sharpness nor grain
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +82,19 @@ class Region:
             for top in range(0, height, step):
                 yield slice(top, top + step), translation(0, -top) @ self.from_crop, (width, min(step, height - top))
 
-    def paint(self, coat: "Coat", peak: int, sharp: bool) -> None:
+    def paint(self, coat: Coat, peak: int) -> None:
+        sharp, detail = coat.sharp, coat.change.fine
         # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
         reach = 3 if scale_of(self.from_crop) < 2.5 else 5
-        medians = [cv2.medianBlur(part, reach) if coat.grain else None for part in self.parts]
+        medians = [cv2.medianBlur(part, reach) if sharp and coat.change.grain else None for part in self.parts]
         for rows, matrix, size_wh in self.strips():
             gain = stretched(coat.gain, matrix, size_wh, sharp=sharp)
             for part, added, median in zip(self.parts, coat.added, medians, strict=True):
                 old = part[rows].astype(np.float32)
                 new = old + stretched(added, matrix, size_wh, sharp=sharp)
-                if coat.fine is not None and coat.light is not None:
-                    step = len(added) / len(coat.fine)
-                    fine = stretched(coat.fine, matrix @ scaling(step, step), size_wh, sharp=True)
+                if detail is not None and coat.light is not None:
+                    step = len(added) / len(detail)
+                    fine = stretched(detail, matrix @ scaling(step, step), size_wh, sharp=True)
                     new += stretched(coat.light, matrix, size_wh) * deepened(fine, new)
                 if median is not None:
                     grain = old - median[rows]
@@ -142,9 +143,9 @@ class Canvas:
         picked = cv2.warpAffine(plane.samples, to_plane[:2], size_wh, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
         return cv2.convertScaleAbs(picked, alpha=255 / self.peak)
 
-    def paste(self, change: Change, matrix: np.ndarray) -> None:
-        """Make `change` where `crop` with the same matrix would have looked."""
-        under, from_crop = cache(lambda: self.samples(matrix, change.keep.shape[::-1])), inverse(matrix)
+    def coats(self, change: Change, matrix: np.ndarray) -> list[Coat]:
+        """`change`, which was made of the crop through `matrix`, for the first plane and then for any of chroma."""
+        under = cache(lambda: self.samples(matrix, change.keep.shape[::-1]))
 
         def as_samples(rgb: np.ndarray) -> Sequence[np.ndarray]:
             return self.by_plane(self.colours.from_rgb(rgb, under))
@@ -153,15 +154,19 @@ class Canvas:
         keep = deepened(change.keep, news[0])
         gain, added = keep - 1, [new - old * keep for new, old in zip(news, olds, strict=True)]
         light = None if change.fine is None else (news[0] - as_samples(change.painted * 0.9)[0]) * 10
-        # Only the first plane needs sharpness, grain and fine detail. Any others are chroma.
-        for planes, coat, sharp in (
-            (self.planes[:1], Coat(gain, added[:1], change.grain, change.fine, light), True),
-            (self.planes[1:], Coat(gain, added[1:]), False),
-        ):
-            if planes:
-                Region.under(planes, from_crop, change.painted_box).paint(coat, self.peak, sharp)
-                if change.flow is not None:
-                    Region.under(planes, from_crop, change.moved_box).move(change.flow, sharp)
+        first = Coat(change, gain, added[:1], light, sharp=True)
+        return [first, Coat(change, gain, added[1:])] if added[1:] else [first]
+
+    def lay(self, coats: list[Coat], matrix: np.ndarray) -> None:
+        """Where `crop` with the same matrix would have looked. Coats suit any frame of their file."""
+        from_crop = inverse(matrix)
+        for planes, coat in zip((self.planes[:1], self.planes[1:]), coats, strict=False):
+            Region.under(planes, from_crop, coat.change.painted_box).paint(coat, self.peak)
+            if (flow := coat.change.flow) is not None:
+                Region.under(planes, from_crop, coat.change.moved_box).move(flow, coat.sharp)
+
+    def paste(self, change: Change, matrix: np.ndarray) -> None:
+        self.lay(self.coats(change, matrix), matrix)
 
     def by_plane(self, samples: np.ndarray) -> Sequence[np.ndarray]:
         """A single channel comes without an axis of its own, as in OpenCV."""

@@ -107,7 +107,11 @@ def static_hdr(side_data: dict[str, bytes]) -> list[str]:
 
 def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
     loss = 100 - (quality or DEFAULT_QUALITY)
-    if encoder in ("libx264", "libx265"):
+    if encoder == "libx264":
+        # A plainer search for motion takes a quarter less time, and half a step of quality makes up for it.
+        search = {"partitions": "i8x8,i4x4", "motion-est": "dia"}
+        return {"preset": "veryfast", "crf": f"{9.5 + loss * 0.4:g}", **search}
+    if encoder == "libx265":
         return {"preset": "veryfast", "crf": f"{10 + loss * 0.4:g}"}
     if encoder == "libvpx-vp9":
         return {"crf": f"{12 + loss * 0.5:.0f}", "deadline": "good", "cpu-used": "5", "row-mt": "1", "g": "240"}
