@@ -120,6 +120,11 @@ class TrainSettings:
         return {**TUNING.get((self.recipe, self.arch), {}), **self.changes}
 
     @property
+    def teacher_name(self) -> list[str]:
+        """As command-line words: one, or none."""
+        return [Path(self.teacher).name] * bool(self.teacher)
+
+    @property
     def method(self) -> list[str]:
         """As command-line words, the choices that a resumed run must share."""
         words = ["--arch", self.arch] * bool(self.arch) + ["--attribute", self.attribute] * bool(self.attribute)

@@ -8,7 +8,7 @@ from typing import Any
 from mien.face import Framing
 
 CARD_KEY = "mien.card"
-CARD_FORMAT = 1
+CARD_FORMAT = 2  # format 1 lacks `likeness`, and its models take no `points`
 LARGEST_SIZE = 2048
 
 
@@ -27,6 +27,7 @@ class Card:
     training: dict[str, Any] = field(default_factory=dict)
     # Small JPEG portraits, in base64, of the person whom a swap changes. Unlike an embedding, they outlive its model.
     subject: tuple[str, ...] = ()
+    likeness: tuple[str, ...] = ()  # the same, of the person whom it draws
 
     @property
     def framing(self) -> Framing:
@@ -37,7 +38,11 @@ class Card:
 
     def summary(self) -> dict[str, Any]:
         """The fields that people read."""
-        return {name: value for name, value in asdict(self).items() if name not in ("anchors", "subject") and value}
+        return {
+            name: value
+            for name, value in asdict(self).items()
+            if name not in ("anchors", "subject", "likeness") and value
+        }
 
 
 def parse_card(text: str) -> Card:
@@ -46,9 +51,9 @@ def parse_card(text: str) -> Card:
     if fields.pop("format") > CARD_FORMAT:
         raise ValueError("a newer mien wrote it; upgrade to use it")
     fields["anchors"] = tuple((int(index), float(x), float(y)) for index, x, y in fields["anchors"])
-    fields["subject"] = tuple(fields["subject"])
+    fields["subject"], fields["likeness"] = tuple(fields["subject"]), tuple(fields.get("likeness", ()))
     card = Card(**fields)
-    texts = (card.task, card.name, card.description, card.data, card.licence, card.arch, *card.subject)
+    texts = (card.task, card.name, card.description, card.data, card.licence, card.arch, *card.subject, *card.likeness)
     if not (
         all(isinstance(value, str) for value in texts)
         and isinstance(card.size, int)

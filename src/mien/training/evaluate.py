@@ -13,7 +13,7 @@ from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Square
 from mien.analysis.mask import Masker
 from mien.enlarger import Enlarger
-from mien.errors import FileError
+from mien.errors import FileError, UsageError
 from mien.face import box_around, eye_distance
 from mien.geometry import overlaps, warp
 from mien.media.canvas import Canvas
@@ -26,6 +26,7 @@ from mien.training.data.people import read_pairs
 from mien.training.data.photos import main_landmarks, read_rgb
 from mien.training.data.portraits import read_portraits
 from mien.training.data.wider import read_wider
+from mien.training.swaps.scores import score_swap
 
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
 MISS_ERROR = 10.0
@@ -190,6 +191,8 @@ SCORERS: dict[str, Callable[[ModelName, Path, Progress], Scores]] = {
 
 
 def evaluate(name: ModelName, data: Sequence[Path], progress: Progress) -> Scores:
-    folder = data[0]
-    scores = SCORERS["detector" if name == "hog" else load_model(name, *SCORERS).card.task](name, folder, progress)
+    task = "detector" if name == "hog" else load_model(name, "swap", *SCORERS).card.task
+    if len(data) > (2 if task == "swap" else 1):
+        raise UsageError("a swap is scored on one or two sources, and any other model on one labelled set")
+    scores = score_swap(name, data, progress) if task == "swap" else SCORERS[task](name, data[0], progress)
     return {title: round(value, 4) for title, value in scores.items()}

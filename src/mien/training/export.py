@@ -10,14 +10,26 @@ from mien.model_files.card import CARD_KEY
 from mien.training.recipe import Export
 
 
+class Placed(torch.nn.Module):
+    def __init__(self, net: torch.nn.Module, device: torch.device) -> None:
+        super().__init__()
+        self.net, self.device = net, device
+
+    def forward(self, *inputs: torch.Tensor) -> object:
+        with self.device:
+            return self.net(*inputs)
+
+
 def model_bytes(export: Export) -> bytes:
     side = export.card.size or 64
     inputs = {"pixels": torch.zeros((2, side, side, 3), dtype=torch.uint8), **export.other_inputs}
     free_axes = {0: "batch"} if export.card.size else {0: "batch", 1: "height", 2: "width"}
     traced = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
+    # The exporter crashes if its own constants are made on a GPU, where the network's must be.
+    network = Placed(export.net, inputs["pixels"].device).eval()
+    with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
         torch.onnx.export(
-            export.net.eval(),
+            network,
             tuple(inputs.values()),
             traced,  # type: ignore[arg-type]
             input_names=list(inputs),

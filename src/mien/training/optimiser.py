@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from mien.training.processor import fast_dtype
+from mien.training.team import average_gradients
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7
@@ -72,6 +73,7 @@ class Optimiser:
         loss.backward(inputs=list(self.net.parameters()), retain_graph=keep_graph)
 
     def move(self, progress: float) -> None:
+        average_gradients(self.net.parameters())
         if not nn.utils.clip_grad_norm_(self.net.parameters(), 10.0).isfinite():
             return
         self.steps += 1
@@ -79,6 +81,13 @@ class Optimiser:
         for part in self.parts:
             part.param_groups[0]["lr"] = rate
             part.step()
+
+    def members(self) -> list["Optimiser"]:
+        return [self]
+
+    def slow_down(self) -> None:
+        for member in self.members():
+            member.rate /= 2
 
     def tensors(self) -> dict[str, Tensor]:
         return {
@@ -88,7 +97,9 @@ class Optimiser:
             for name, value in state.items()
         }
 
-    def load(self, tensors: dict[str, Tensor]) -> None:
+    def load(self, tensors: dict[str, Tensor], steps: int) -> None:
+        for member in self.members():
+            member.steps = steps
         for key, value in tensors.items():
             number, index, name = key.split(".")
             part = self.parts[int(number)]
@@ -102,6 +113,9 @@ class Rivals(Optimiser):
 
     def __init__(self, generator: Optimiser, critic: Optimiser) -> None:
         self.generator, self.critic, self.parts = generator, critic, generator.parts + critic.parts
+
+    def members(self) -> list[Optimiser]:
+        return [self.generator, self.critic]
 
     def update_both(self, generator_loss: Tensor, critic_loss: Tensor, progress: float) -> None:
         """From one pass through both networks."""

@@ -28,6 +28,7 @@ class Recipe(ABC):
     optimiser: Optimiser
     batch_size: int
     preview_caption: str
+    closing_seconds = 3.0  # kept back for the last checkpoint, the export and the report
     total_steps: float = math.inf  # where a method has a schedule, the run ends with it, or with the time
 
     @abstractmethod
@@ -45,6 +46,10 @@ class Recipe(ABC):
     def figures(self) -> dict[str, np.ndarray]:
         """More RGB pictures for the report, by heading. It is called after `validate`."""
         return {}
+
+    def advice(self, history: list[dict[str, float]]) -> list[str]:
+        """Sentences on what would give a better model."""
+        return []
 
     @abstractmethod
     def exports(self) -> dict[str, Export]:

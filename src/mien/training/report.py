@@ -6,13 +6,13 @@ from importlib.resources import files
 from pathlib import Path
 
 import cv2
-import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
 from mien.files import write_whole
 from mien.model_files.card import Card
 from mien.training.checkpoint import RunState
+from mien.training.recipe import Recipe
 
 
 def curves_png(history: list[dict[str, float]]) -> bytes:
@@ -28,18 +28,17 @@ def curves_png(history: list[dict[str, float]]) -> bytes:
     return picture.getvalue()
 
 
-def write_report(
-    folder: Path, state: RunState, cards: dict[str, Card], caption: str, figures: dict[str, np.ndarray]
-) -> None:
+def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: Recipe) -> None:
     previews = sorted((folder / "previews").glob("*.jpg"))
     environment = Environment(autoescape=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
     page = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8")).render(
         state=state,
         cards=cards,
-        caption=caption,
+        caption=recipe.preview_caption,
+        advice=recipe.advice(state.history),
         curves=curves_png(state.history),
-        figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in figures.items()},
+        figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in recipe.figures().items()},
         first=previews[0].read_bytes(),
         last=previews[-1].read_bytes(),
     )

@@ -4,6 +4,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from mien.geometry import moved
+
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 GREY = np.full((3, 3), 1 / 3)
 
@@ -29,6 +31,12 @@ def dapple(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     )
     haze = rng.uniform(0, 0.45)
     return cv2.convertScaleAbs(lit, alpha=1 - haze, beta=haze * rng.uniform(80, 200))
+
+
+def wobbled(image: np.ndarray, rng: np.random.Generator, pixels: float) -> np.ndarray:
+    """Smoothly bent out of shape, by about so many pixels."""
+    field = rng.standard_normal((5, 5, 2), np.float32) * np.float32(pixels)
+    return moved(image, cv2.resize(field, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
 
 def compressed(image: np.ndarray, quality: int) -> np.ndarray:

@@ -84,7 +84,7 @@ class Direction(nn.Module):
     def code(self, pixels: Tensor) -> Tensor:
         return self.encoder(functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE))
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         offsets, extras = self.reader(self.code(pixels))
         if self.repertoire:
             offsets, extras = self.repertoire(offsets)

@@ -143,5 +143,9 @@ class MtcnnRecipe(Recipe):
             arch="mtcnn",
             defaults=DEFAULTS,
         )
-        crops = {name: size for name, size in INPUT_SIZES.items() if name != "pixels"}
+        crops = {
+            name: torch.zeros((2, size, size, 3), dtype=torch.uint8)
+            for name, size in INPUT_SIZES.items()
+            if name != "pixels"
+        }
         return {"model.onnx": Export(self.net, ("cells", "rows_24", "rows_48"), card, crops)}

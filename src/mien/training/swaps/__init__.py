@@ -1,0 +1,1 @@
+"""The ways of learning a swap, and what they share."""

@@ -1,0 +1,48 @@
+"""Losses for any swap network. Pictures are (N, 3, H, W) from 0 to 1, and masks (N, 1, H, W)."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mien.compose.colour import CELLS, LIGHT_SPREAD
+
+MID_TONE = 0.55  # skin of any tone is brought to this before it is compared
+
+
+def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
+    """Of square maps, with weights that still add up to 1 at the edges."""
+    line = torch.arange(maps.shape[-1]) / spread
+    weights = (-0.5 * (line[:, None] - line).square()).softmax(1)
+    return weights @ maps @ weights.T
+
+
+def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
+    """With the true picture's broad light, which pasting will put back, and so need not be learned."""
+    with torch.no_grad():
+        weight = functional.adaptive_avg_pool2d(mask, CELLS).square() + 1e-6
+        old, new = (
+            gaussian_blur((functional.adaptive_avg_pool2d(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD)
+            for each in (true, drawn)
+        )
+        gain = functional.interpolate((old / new).clamp(0.1, 10), drawn.shape[2:], mode="bilinear")
+    return drawn * gain
+
+
+def masked(pictures: Tensor, mask: Tensor, share: float) -> Tensor:
+    """What lies outside the mask counts `1 - share` as much in any loss that follows."""
+    return pictures * (functional.adaptive_avg_pool2d(mask, pictures.shape[2:]) * share + (1 - share))
+
+
+def style_loss(drawn: Tensor, true: Tensor, blur: float = 0, window: int = 0) -> Tensor:
+    """How far each channel's mean and spread differ: over the whole picture, or over windows that half overlap."""
+    moments = []
+    for pictures in (drawn, true):
+        pictures = gaussian_blur(pictures, blur) if blur else pictures
+        side = min(window or pictures.shape[2], pictures.shape[2])
+        mean, power = (functional.avg_pool2d(each, side, max(side // 2, 1)) for each in (pictures, pictures.square()))
+        moments.append(torch.stack([mean, ((power - mean.square()).relu() + 1e-5).sqrt()]))
+    return (moments[0] - moments[1]).square().sum(0).mean()
+
+
+def cycle_loss(returned: Tensor, true: Tensor) -> Tensor:
+    return (returned[:, :3] - true[:, :3]).abs().mean()

@@ -1,0 +1,120 @@
+"""The default swap: the base studies each person, and its painter then practises on their footage."""
+
+import cv2
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mien.errors import blame
+from mien.model_files.store import load_model, model_path
+from mien.settings import ModelName, TrainSettings
+from mien.training.data.sitters import Sitter
+from mien.training.nets.blocks import oval
+from mien.training.nets.guides import BLACK, CELLS, SIZE, Guide, unit_points
+from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
+from mien.training.nets.tailored import Direction, TailoredNet
+from mien.training.optimiser import Optimiser
+from mien.training.swaps.losses import MID_TONE, lit_as
+from mien.training.swaps.method import Attempt, Batch, Method
+
+VIEWS = 24
+RATE = 1e-3
+STRICT, BOLD = 0.5, 2.0
+LARGEST_FINE, MOST_FINE = 384, 0.3
+POSE_ALLOWANCE = {"yaw": 20, "pitch": 22}  # degrees past the footage that the base can be trusted with
+
+
+def read_base(name: ModelName) -> tuple[Base, str]:
+    """The networks, and their terms."""
+    model, base = load_model(name, "base"), Base()
+    graph = onnx.load_from_string(model_path(name).read_bytes()).graph
+    tensors = {
+        each.name.removeprefix("net.base."): torch.tensor(onnx.numpy_helper.to_array(each))
+        for each in graph.initializer
+    }
+    with blame(model.origin, "is not a base that this mien can start from", KeyError, RuntimeError):
+        base.load_state_dict({key: tensors[key] for key in base.state_dict()})
+    return base, model.card.licence
+
+
+@torch.no_grad()
+def studied(base: Base, person: Sitter) -> tuple[Likeness, Tensor]:
+    """The person's likeness, and the (1, 1, CELLS, CELLS) share of views in which each part of them was bare."""
+    batch = Batch.of([person], [np.unique(np.linspace(0, len(person.crops) - 1, VIEWS).round().astype(int))])
+    guide = Guide(base.shapes)
+    guides = guide(batch.planes, batch.points, side=batch.planes.shape[-1])
+    maps = functional.adaptive_avg_pool2d(torch.cat([guides.own, batch.mask], 1), SIZE)
+    colours, bare = guide.at_rest(maps, guides).split([3, 1], 1)
+    views, trust = base.student(colours, bare, guides)
+    return merged(views, trust[None, None]), functional.adaptive_avg_pool2d(bare.mean(0, keepdim=True), CELLS)
+
+
+class Tailored(Method):
+    net: TailoredNet
+
+    def __init__(self, people: list[Sitter], settings: TrainSettings) -> None:
+        self.people, untrained = people, settings.base == "none"
+        base, terms = read_base("base" if untrained else settings.base)
+        self.terms = f". Its base: {terms}"
+        if untrained:
+            shapes, base = base.shapes, Base()
+            base.shapes = shapes
+        likenesses, self.bare = zip(*(studied(base, person) for person in people), strict=True)
+        together = Likeness(
+            *(torch.cat(each) for each in zip(*(vars(one).values() for one in likenesses), strict=True))
+        )
+        self.shapes, self.net = base.shapes, TailoredNet(base, together, settings.size)
+        for part in filter(None, (self.net.painter, self.net.finisher)):
+            for convolution in part.children():
+                convolution.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.net, RATE)
+        # What is left of a stranger's build in their gestures must not change whose face is painted.
+        self.residues = self.shapes.strangers(1024) @ self.net.guide.to_gestures
+
+    def attempt(self, batch: Batch, rng: np.random.Generator) -> Attempt:
+        guides = self.net.guide(batch.planes, batch.points, side=self.net.size)
+        guides.gestures.add_(self.residues[torch.as_tensor(rng.integers(len(self.residues), size=len(batch.planes)))])
+        who = torch.arange(len(self.people)).repeat_interleave(len(batch.picks[0]))
+        true, drawn = (
+            each.exp() * MID_TONE for each in (guides.own, self.net(who, guides, disguised_openings(guides)))
+        )
+        return Attempt(lit_as(drawn, true, batch.mask), true)
+
+    def swapped(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
+        guides = self.net.guide(planes.clamp(min=0), points, side=self.net.size)
+        return self.net(torch.full((len(planes),), target), guides, guides.own).exp() * guides.tone - BLACK
+
+    def direction(self, source: int, target: int) -> Direction:
+        theirs, own = (
+            unit_points(torch.as_tensor(self.people[who].resting), self.net.size).flatten() for who in (source, target)
+        )
+        # From one frame only the surest signs of build can be told from expression. From footage, more can.
+        pull = self.shapes.personal(STRICT, steepness=3)
+        push = own @ pull + (own - theirs) @ (self.shapes.personal(BOLD) - pull)
+        # Where hair always hid the person, the face that is there stays; but its brows never do.
+        cover = (self.bare[target] * 2.5).clamp(max=1).maximum(oval(CELLS, 0.38, 0.42, 0.54))
+        tone = torch.as_tensor(self.people[target].tone)
+        return Direction(self.net.only(target), tone, cover, pull, push)
+
+    def finished(self, source: int, target: int) -> Direction:
+        """With what one close view shows that is too fine for the crop, if the footage is that large."""
+        direction, person, size = self.direction(source, target), self.people[target], self.net.size
+        side = min(round(person.side / size) * size, LARGEST_FINE // SIZE * size, 512)
+        if side > size and (view := person.close_up(side)):
+            grey = cv2.cvtColor(view.crop, cv2.COLOR_RGB2GRAY).astype(np.float32) + BLACK
+            coarse = cv2.resize(grey, (size, size), interpolation=cv2.INTER_AREA)
+            fine = (grey / cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC) - 1) * view.mask / 255
+            planes = torch.as_tensor(view.crop).permute(2, 0, 1)[None].float()
+            guides = self.net.guide(planes, torch.as_tensor(view.landmarks[None]).float(), side=side)
+            maps = torch.as_tensor(fine).float().clamp(-MOST_FINE, MOST_FINE) * (1 - guides.window)
+            direction.fine = self.net.guide.at_rest(maps, guides, side, "bicubic")
+        return direction
+
+    def defaults(self, target: int) -> dict[str, float]:
+        lows, highs = np.quantile(self.people[target].poses, (0.01, 0.99), axis=0).tolist()
+        limits = {}
+        for (name, allowance), low, high in zip(POSE_ALLOWANCE.items(), lows, highs, strict=True):
+            limits |= {f"least_{name}": round(low - allowance, 1), f"most_{name}": round(high + allowance, 1)}
+        return limits
