@@ -12,12 +12,16 @@ FLAGS = [
 ]
 
 
-@contextmanager
-def launched(*flags):
+def launch_options(*flags):
     if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium")
+    return {"executable_path": program, "args": [*FLAGS, *flags]}
+
+
+@contextmanager
+def launched():
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program, args=[*FLAGS, *flags])
+        chromium = playwright.chromium.launch(**launch_options())
         yield chromium
         chromium.close()
 

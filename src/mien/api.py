@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from mien import preview as preview  # what the web app shows before a file is written
 from mien.analysis.face_file import FaceFile, FoundFaces
 from mien.analysis.finder import Finder
 from mien.analysis.track import faces_in

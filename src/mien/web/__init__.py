@@ -1,0 +1,5 @@
+"""The web app: pages and plumbing only."""
+
+from mien.web.server import serve
+
+__all__ = ["serve"]
