@@ -8,9 +8,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-SETTINGS = {
-    "RAY_AUTH_MODE": "token",
-    "RAY_AUTH_TOKEN": secrets.token_hex(),
+TOKEN = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+QUIET = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on any system, this keeps Ray to loopback
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "",  # or the head would report that reporting is off
@@ -19,10 +18,10 @@ SETTINGS = {
 
 @contextmanager
 def local_cluster():
-    """The address and the home of two one-core nodes. Whoever joins them needs SETTINGS too."""
+    """The address and the home of two one-core nodes. Whoever joins them needs TOKEN."""
     with tempfile.TemporaryDirectory(prefix="r", ignore_cleanup_errors=True) as home:  # sockets need a short path
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")  # without one, the head asks which cloud it is in
-        environment = os.environ | SETTINGS | {"HOME": home, "MIEN_HOME": f"{home}/mien", "TMPDIR": home}
+        environment = os.environ | TOKEN | QUIET | {"HOME": home, "MIEN_HOME": f"{home}/mien", "TMPDIR": home}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen([sys.executable, __file__], env=environment, cwd=home, **pipes) as host:
             address = host.stdout.readline().strip()

@@ -2,8 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -61,20 +61,46 @@ def is_one_file(names: Paths) -> bool:
     return isinstance(names, str | os.PathLike) and not Path(names).is_dir()
 
 
-def written_by(pipeline: Pipeline, inputs: Paths, output: PathName | None, overwrite: bool, progress: Progress) -> Any:
+def running_on(cluster: str | None, pipeline: Pipeline) -> AbstractContextManager[Pipeline]:
+    if cluster is None:
+        return nullcontext(pipeline)
+    with needing_extra("cluster"):
+        from mien.cluster.driver import spread
+    return spread(pipeline, cluster)
+
+
+def written_by(
+    pipeline: Pipeline, inputs: Paths, output: PathName | None, overwrite: bool, cluster: str | None, progress: Progress
+) -> Any:
+    if pipeline.settings.encoder is not None:
+        from mien.media.encoders import check_encoder  # photos do not pay for loading FFmpeg
+
+        check_encoder(pipeline.settings.encoder)
     plan = plan_jobs(paths_of(inputs), optional_path(output), overwrite)
-    results = pipeline.run_all([job for job in plan if isinstance(job, Job)], progress)
+    with running_on(cluster, pipeline) as running:
+        results = running.run_all([job for job in plan if isinstance(job, Job)], progress)
     written = [result for result in results if isinstance(result, Path)]
     if failures := [result for result in (*plan, *results) if isinstance(result, FileError)]:
         raise failures[0] if len(plan) == 1 else BatchError(failures, written)
     return written[0] if is_one_file(inputs) else written
 
 
+def refuse_cluster(cluster: str | None) -> None:
+    if cluster is not None:
+        raise UsageError("a cluster works on files, so the input must be a file")
+
+
 def results_of(
-    pipeline: Pipeline, inputs: Paths | Picture, output: PathName | None, overwrite: bool, progress: Progress
+    pipeline: Pipeline,
+    inputs: Paths | Picture,
+    output: PathName | None,
+    overwrite: bool,
+    cluster: str | None,
+    progress: Progress,
 ) -> Any:
     if not isinstance(inputs, np.ndarray | Image.Image):
-        return written_by(pipeline, inputs, output, overwrite, progress)
+        return written_by(pipeline, inputs, output, overwrite, cluster, progress)
+    refuse_cluster(cluster)
     if pipeline.face_file is not None:
         raise UsageError("a file of faces names files, so the input must be a file")
     photo = pipeline.edited_photo(photo_of(inputs), None)
@@ -104,6 +130,9 @@ def edit(
     overwrite: bool = False,
     certificate: PathName | None = None,
     key: PathName | None = None,
+    device: str = "auto",
+    encoder: str | None = None,
+    cluster: str | None = None,
     progress: Progress = no_progress,
 ) -> Any:
     """Edit faces with `models`, in order. `strength` is one number for them all, or one for each.
@@ -112,19 +141,19 @@ def edit(
     comes back as a new one of the same kind, unless `output` is given. Raises FileError when the one input fails, and
     BatchError, once the others are done, when any of several does.
     """
-    settings, finder = EditSettings(all_faces, color, blend, start, end, quality), Finder()
+    settings, finder = EditSettings(all_faces, color, blend, start, end, quality, encoder), Finder(device=device)
     if all_faces and listed(only):
         raise UsageError("choose either all faces or only some people, not both")
     check_choice("scale", scale, (1, *SCALES))
-    edits = edits_named(listed(models), np.ravel(strength).tolist())
+    edits = edits_named(listed(models), np.ravel(strength).tolist(), device)
     editor = Editor(edits, finder, settings, [person_in(Path(photo), finder) for photo in listed(only)])
-    enlarger = None if scale == 1 else Enlarger("upscaler", scale)
+    enlarger = None if scale == 1 else Enlarger("upscaler", scale, device=device)
     alterations = [enlarger.alteration] if enlarger else []
     alterations += [f"Faces altered by {each.model.citation}" for each in edits]
-    alterations += [f"Blended by {load_model('blender').citation}"] if blend == "gp-gan" else []
+    alterations += [f"Blended by {load_model('blender', device=device).citation}"] if blend == "gp-gan" else []
     notary = Notary(alterations, optional_path(certificate), optional_path(key))
     pipeline = Pipeline(editor, finder, settings, notary, None if faces is None else FaceFile(Path(faces)), enlarger)
-    return results_of(pipeline, inputs, output, overwrite, progress)
+    return results_of(pipeline, inputs, output, overwrite, cluster, progress)
 
 
 def upscale(
@@ -139,12 +168,32 @@ def upscale(
     overwrite: bool = False,
     certificate: PathName | None = None,
     key: PathName | None = None,
+    device: str = "auto",
+    encoder: str | None = None,
+    cluster: str | None = None,
     progress: Progress = no_progress,
 ) -> Any:
     """Enlarge photos and video, with or without faces, 2 or 4 times. Returns what `edit` would."""
-    settings, enlarger = EditSettings(start=start, end=end, quality=quality), Enlarger(model, scale)
+    settings = EditSettings(start=start, end=end, quality=quality, encoder=encoder)
+    enlarger = Enlarger(model, scale, device=device)
     notary = Notary([enlarger.alteration], optional_path(certificate), optional_path(key))
-    return results_of(Pipeline(None, Finder(), settings, notary, None, enlarger), inputs, output, overwrite, progress)
+    pipeline = Pipeline(None, Finder(device=device), settings, notary, None, enlarger)
+    return results_of(pipeline, inputs, output, overwrite, cluster, progress)
+
+
+def found_in(path: Path, finder: Finder) -> Iterator[FoundFaces]:
+    for frame, faces in faces_in(frames_of(path), finder):
+        yield FoundFaces(str(path), frame.index, frame.time, faces)
+
+
+def findings(
+    paths: list[Path], finder: Finder, cluster: str | None
+) -> Generator[tuple[Path, Iterable[FoundFaces] | FileError], None, None]:
+    if cluster is None:
+        return ((path, found_in(path, finder)) for path in paths)
+    with needing_extra("cluster"):
+        from mien.cluster.driver import spread_finding
+    return spread_finding(paths, finder, cluster)
 
 
 def detect(
@@ -152,27 +201,35 @@ def detect(
     *,
     detector: ModelName = "detector",
     landmarker: ModelName = "landmarks",
+    device: str = "auto",
+    cluster: str | None = None,
     progress: Progress = no_progress,
-) -> Iterator[FoundFaces]:
+) -> Generator[FoundFaces, None, None]:
     """The faces of each photo or frame, as they are found. Files that fail or show no face are raised at the end."""
-    finder = Finder(detector, landmarker)
+    finder = Finder(detector, landmarker, device)
     if isinstance(inputs, np.ndarray | Image.Image):
+        refuse_cluster(cluster)
         yield FoundFaces("", 0, 0.0, next(faces_in(photo_of(inputs).frames(), finder))[1])
         return
     failures: list[FileError] = []
     done: list[Path] = []
+    paths: list[Path] = []
     for given in paths_of(inputs):
         with noting(failures):
-            for path in media_in(given):
-                with noting(failures):
-                    seen = False
-                    for frame, faces in faces_in(frames_of(path), finder):
-                        seen |= bool(faces)
-                        progress(path.name, frame.index, None)
-                        yield FoundFaces(str(path), frame.index, frame.time, faces)
-                    if not seen:
-                        raise NoFaceError(path, "shows no face")
-                    done.append(path)
+            paths += media_in(given)
+    with closing(findings(paths, finder, cluster)) as results:
+        for path, frames in results:
+            with noting(failures):
+                if isinstance(frames, FileError):
+                    raise frames
+                seen = False
+                for found in frames:
+                    seen |= bool(found.faces)
+                    progress(path.name, found.frame, None)
+                    yield found
+                if not seen:
+                    raise NoFaceError(path, "shows no face")
+                done.append(path)
     if failures:
         raise failures[0] if len(failures) == 1 and not done else BatchError(failures, done)
 
@@ -193,13 +250,19 @@ def overlay(
     landmarker: ModelName = "landmarks",
     faces: PathName | None = None,
     overwrite: bool = False,
+    device: str = "auto",
+    cluster: str | None = None,
+    on_faces: Callable[[FoundFaces], None] | None = None,
     progress: Progress = no_progress,
 ) -> Any:
-    """Copies of the inputs with each face's box, points and track number drawn on. Returns what `edit` would."""
-    finder = Finder(detector, landmarker)
+    """Copies of the inputs with each face's box, points and track number drawn on. Returns what `edit` would.
+
+    `on_faces` is called with what `detect` would give: each file's frames in order, but perhaps several files at once.
+    """
+    finder, face_file = Finder(detector, landmarker, device), None if faces is None else FaceFile(Path(faces))
     notary = Notary([f"Points drawn on, as placed by {finder.landmark_model.citation}"], None, None)
-    pipeline = Pipeline(Overlay(), finder, EditSettings(), notary, None if faces is None else FaceFile(Path(faces)))
-    return written_by(pipeline, inputs, output, overwrite, progress)
+    pipeline = Pipeline(Overlay(), finder, EditSettings(), notary, face_file, watcher=on_faces)
+    return written_by(pipeline, inputs, output, overwrite, cluster, progress)
 
 
 def morph(
@@ -219,12 +282,13 @@ def morph(
     overwrite: bool = False,
     certificate: PathName | None = None,
     key: PathName | None = None,
+    device: str = "auto",
     progress: Progress = no_progress,
 ) -> Path:
     """Morph from each photo's face to the next, or write their `average`. Returns `output`."""
     settings, finder, target = (
         MorphSettings(average, frames, fps, hold, ease, loop, size, quality),
-        Finder(),
+        Finder(device=device),
         Path(output),
     )
     paths = [path for given in paths_of(photos) for path in media_in(given)]
@@ -241,9 +305,11 @@ def morph(
     return target
 
 
-def extract(inputs: Paths, output: PathName, *, size: int = 256, progress: Progress = no_progress) -> list[Path]:
+def extract(
+    inputs: Paths, output: PathName, *, size: int = 256, device: str = "auto", progress: Progress = no_progress
+) -> list[Path]:
     """Write sharp, distinct, aligned crops into a folder for each person, and return those folders."""
-    return extract_faces(paths_of(inputs), Path(output), size, progress)
+    return extract_faces(paths_of(inputs), Path(output), size, progress, device)
 
 
 def train(
@@ -264,8 +330,8 @@ def train(
     """Train, or resume, in the folder `output`, and return the model files.
 
     A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn. A look
-    takes two sources, or a folder and a table with the column `attribute`; `names` go on its two cards. To distill, `data`
-    is a model and then footage.
+    takes two sources, or a folder and a table with the column `attribute`; `names` go on its two cards.
+    To distill, `data` is a model and then footage.
     """
     began = time.monotonic()
     check_choice("recipe", recipe, RECIPE_MINUTES)

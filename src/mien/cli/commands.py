@@ -1,17 +1,19 @@
 """Each command, as a thin call to its verb."""
 
 import json
+from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import mien
-from mien.cli.reporting import plain, print_fields, print_paths, reporting
+from mien.cli.faces import lines_by_file, print_faces, print_json
+from mien.cli.reporting import print_fields, print_paths, reporting
 from mien.cli.train import Folder, train
 from mien.errors import needing_extra
-from mien.settings import BLEND_NAMES, COLOR_NAMES, EASES, EditSettings, MorphSettings
+from mien.settings import BLEND_NAMES, COLOR_NAMES, DEVICES, EASES, EditSettings, MorphSettings
 
 app = typer.Typer(
     help="Edit faces in photos and video. Every edit is marked as one.",
@@ -32,6 +34,9 @@ Output = Annotated[Path | None, Option("--output", "-o", help="A file, or a fold
 Start = Annotated[float | None, Option(help="Keep the video from this second.")]
 End = Annotated[float | None, Option(help="Keep the video up to this second.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Device = Annotated[str, Option(help=f"What runs the models: {', '.join(DEVICES)}.")]
+Encoder = Annotated[str | None, Option(metavar="NAME", help="The video encoder, such as h264_nvenc or libx265.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over this Ray cluster: HOST:PORT.")]
 
 
 @app.command()
@@ -59,6 +64,9 @@ def edit(
     overwrite: Overwrite = False,
     certificate: Certificate = None,
     key: Key = None,
+    device: Device = "auto",
+    encoder: Encoder = None,
+    cluster: Cluster = None,
 ) -> None:
     """Edit faces with one or more models."""
     with reporting() as progress:
@@ -80,6 +88,9 @@ def edit(
                 overwrite=overwrite,
                 certificate=certificate,
                 key=key,
+                device=device,
+                encoder=encoder,
+                cluster=cluster,
                 progress=progress,
             )
         )
@@ -97,6 +108,9 @@ def upscale(
     overwrite: Overwrite = False,
     certificate: Certificate = None,
     key: Key = None,
+    device: Device = "auto",
+    encoder: Encoder = None,
+    cluster: Cluster = None,
 ) -> None:
     """Enlarge photos and video."""
     with reporting() as progress:
@@ -112,6 +126,9 @@ def upscale(
                 overwrite=overwrite,
                 certificate=certificate,
                 key=key,
+                device=device,
+                encoder=encoder,
+                cluster=cluster,
                 progress=progress,
             )
         )
@@ -125,24 +142,21 @@ def detect(
     detector: Annotated[str, Option(metavar="MODEL", help="Also mtcnn or hog.")] = "detector",
     landmarker: Annotated[str, Option(metavar="MODEL")] = "landmarks",
     overwrite: Overwrite = False,
+    device: Device = "auto",
+    cluster: Cluster = None,
 ) -> None:
     """Find faces and their 68 landmarks."""
+    options: dict[str, Any] = {"detector": detector, "landmarker": landmarker, "device": device, "cluster": cluster}
     with reporting() as progress:
-        if output:
-            drawn = mien.overlay(
-                inputs, output, detector=detector, landmarker=landmarker, overwrite=overwrite, progress=progress
-            )
-            if not as_json:
-                return print_paths(lambda: drawn)
-        for found in mien.detect(inputs, detector=detector, landmarker=landmarker, progress=progress):
-            if as_json:
-                print(json.dumps(found.to_dict()))
-            for face in [] if as_json else found.faces:
-                box = " ".join(f"{value:.0f}" for value in face.box)
-                print(
-                    f"{plain(found.file)}  frame {found.frame}  track {face.track}  box {box}  score {face.score:.2f}"
-                )
-    return None
+        if output and as_json:
+            with lines_by_file(inputs) as add:
+                mien.overlay(inputs, output, overwrite=overwrite, on_faces=add, progress=progress, **options)
+        elif output:
+            print_paths(lambda: mien.overlay(inputs, output, overwrite=overwrite, progress=progress, **options))
+        else:
+            with closing(mien.detect(inputs, progress=progress, **options)) as frames:
+                for found in frames:
+                    print_json(found) if as_json else print_faces(found)
 
 
 @app.command()
@@ -162,6 +176,7 @@ def morph(
     overwrite: Overwrite = False,
     certificate: Certificate = None,
     key: Key = None,
+    device: Device = "auto",
 ) -> None:
     """Morph from face to face, or average faces."""
     with reporting() as progress:
@@ -183,6 +198,7 @@ def morph(
                     overwrite=overwrite,
                     certificate=certificate,
                     key=key,
+                    device=device,
                     progress=progress,
                 )
             ]
@@ -191,11 +207,14 @@ def morph(
 
 @app.command()
 def extract(
-    inputs: Inputs, output: Folder, size: Annotated[int, Option(help="Side of each crop, in pixels.")] = 256
+    inputs: Inputs,
+    output: Folder,
+    size: Annotated[int, Option(help="Side of each crop, in pixels.")] = 256,
+    device: Device = "auto",
 ) -> None:
     """Write aligned faces, in a folder for each person."""
     with reporting() as progress:
-        print_paths(lambda: mien.extract(inputs, output, size=size, progress=progress))
+        print_paths(lambda: mien.extract(inputs, output, size=size, device=device, progress=progress))
 
 
 @app.command()
