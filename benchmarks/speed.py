@@ -116,7 +116,7 @@ def morph(inputs: Inputs) -> Trial:
 
 def rows_for(inputs: Inputs, swap: str | None) -> list[Row]:
     video, photo, photos = inputs.video, inputs.photo, inputs.photos
-    full_hd, hd = partial(video, 1080, 12), partial(video, 720, 12)
+    full_hd, hd = partial(video, 1080, 10), partial(video, 720, 10)
     edit_in_python = [sys.executable, "-c", "import sys, mien; mien.edit(sys.argv[1], 'smile', 'out.mp4')"]
     swaps = [
         Row("1080p, a swap", lambda: edit(full_hd(), swap or ""), "1.4x"),

@@ -23,6 +23,7 @@ from mien.media.metadata import Metadata, read_metadata
 log = logging.getLogger(__name__)
 
 MOST_PIXELS = 300_000_000  # over all the frames of an animation
+STRIP_PIXELS = 2**17
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
 DECODING_ERRORS = (ValueError, SyntaxError, EOFError, RuntimeError, MemoryError, struct.error, cv2.error)
 # How each EXIF orientation turns stored pixels upright.
@@ -116,6 +117,15 @@ def page_of_array(samples: np.ndarray, has_alpha: bool, milliseconds: float = 0,
     )
 
 
+def array_of(image: Image.Image) -> np.ndarray:
+    """Of 8-bit samples. It is filled in strips, since `np.array` would make three whole copies."""
+    width, height = image.size
+    samples, rows = np.empty((height, width, len(image.getbands())), np.uint8), max(STRIP_PIXELS // max(width, 1), 1)
+    for top in range(0, height, rows):
+        samples[top : top + rows] = np.atleast_3d(np.asarray(image.crop((0, top, width, min(top + rows, height)))))
+    return samples
+
+
 def page_of_image(image: Image.Image, palette: bool = False) -> Page:
     if image.mode.startswith("I;16"):
         return page_of_array(np.array(image).astype(np.uint16), has_alpha=False)
@@ -124,7 +134,7 @@ def page_of_image(image: Image.Image, palette: bool = False) -> Page:
     has_alpha = image.has_transparency_data
     grey = image.mode != "P" and ImageMode.getmode(image.mode).basemode == "L"
     mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + "A" * has_alpha
-    samples = np.array(image if image.mode == mode else image.convert(mode))
+    samples = array_of(image if image.mode == mode else image.convert(mode))
     return page_of_array(samples, has_alpha, image.info.get("duration", 0), palette)
 
 
