@@ -81,3 +81,12 @@ def test_a_face_that_hardly_changes_is_measured_less_often_and_as_truly(shifts, 
     monkeypatch.setattr("mien.analysis.track.LONGEST_REST", 0)
     measured, many = places()
     assert few < many * 0.8 and np.linalg.norm(spared - measured, axis=2).mean() < 0.1
+
+
+@pytest.mark.parametrize("step", [3, 4, 6])
+def test_a_face_that_the_crop_keeps_pace_with_is_not_taken_for_still(step, astronaut, monkeypatch):
+    monkeypatch.setattr("mien.analysis.track.STILL", 30)  # or it would happen only now and then
+    shifts = np.arange(-8, 8) * step
+    frames = (Frame(Canvas.of(np.roll(astronaut, each, 1))) for each in shifts)
+    places = np.array([faces[0].landmarks[:, 0].mean() for _, faces in faces_in(frames, Finder())])
+    assert np.ptp(places - shifts) < 1

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 PIXELS_PER_BATCH, MOST_PER_BATCH = 2**23, 8  # frames, among which a still face shares one patch
+MOST_EDITING_THREADS = 4  # more would only wait for faces to be followed
 SMALL_PHOTO_BYTES = 12 * 2**20
 
 
@@ -164,7 +165,7 @@ class Pipeline:
         frames = video.frames(start, end, numbered=self.face_file is not None)
         if enlarger := self.enlarger:
             frames = (video.enlarged(frame, enlarger.fill) for frame in frames)
-        with closing(self.edited(frames, video.path, tally, min(core_count() // 2, 4) or 1)) as edited:
+        with closing(self.edited(frames, video.path, tally, min(core_count(), MOST_EDITING_THREADS))) as edited:
             for frame in edited:
                 writer.write(frame, tally.edited)
                 report(frame.time)

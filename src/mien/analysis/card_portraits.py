@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
@@ -16,14 +16,22 @@ from mien.media.photo import DECODING_ERRORS
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
 
-def identity_in(portraits: Sequence[str], origin: str, finder: Finder) -> np.ndarray | None:
-    """None where they show no face. `origin` names the model."""
-    identities = []
+def canvases_of(portraits: Sequence[str], origin: str) -> Iterator[Canvas]:
+    """`origin` names the model."""
     for portrait in portraits[:MOST_PORTRAITS]:
         with blame(origin, "has a damaged card", Image.DecompressionBombError, *DECODING_ERRORS):
             image = Image.open(io.BytesIO(base64.b64decode(portrait)), formats=["JPEG"])
             if max(image.size) > LARGEST_PORTRAIT:
                 raise ValueError("a portrait is too large")
-            canvas = Canvas.of(np.array(image.convert("RGB")))
-        identities += [finder.embedder(canvas, face.landmarks) for face in finder.faces(canvas)[:1]]
+            pixels = np.array(image.convert("RGB"))
+        yield Canvas.of(pixels)
+
+
+def identity_in(portraits: Sequence[str], origin: str, finder: Finder) -> np.ndarray | None:
+    """None where they show no face."""
+    identities = [
+        finder.embedder(canvas, face.landmarks)
+        for canvas in canvases_of(portraits, origin)
+        for face in finder.faces(canvas)[:1]
+    ]
     return unit(np.sum(identities, axis=0)) if identities else None

@@ -57,6 +57,7 @@ class Track:
     glance: np.ndarray
     embeddings: np.ndarray  # their sum
     unconfirmed: int = 0
+    reframed: bool = True  # if so, its glance was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
     rests: list[tuple["Slot[Any]", float]] = field(default_factory=list)  # since it was measured, with their changes
 
@@ -143,7 +144,8 @@ class Tracker(Generic[AnyFrame]):
 
     def rest(self, track: Track, glance: np.ndarray, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot` where it last was, if its face has hardly changed."""
-        if slot.cut or len(track.rests) >= LONGEST_REST or greatest_change(glance, track.glance) > STILL:
+        due = slot.cut or track.reframed or len(track.rests) >= LONGEST_REST
+        if due or greatest_change(glance, track.glance) > STILL:
             return False
         slot.points[track], slot.confidence[track] = self.window[-1].points[track], self.window[-1].confidence[track]
         track.rests.append((slot, cv2.norm(glance, track.glance)))
@@ -164,7 +166,8 @@ class Tracker(Generic[AnyFrame]):
             return False
         track.wake(fit.points, glance)
         # A crop that stays put while the face does adds no jitter of its own.
-        if track.square.distance(found) > REFRAME:
+        track.reframed = track.square.distance(found) > REFRAME
+        if track.reframed:
             track.square = found
         track.glance = glance
         slot.see(track, fit)
@@ -229,7 +232,7 @@ class Tracker(Generic[AnyFrame]):
             if not self.carry(track, self.finder.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]):
                 break
             earlier.pop()
-        track.square, track.glance = square, glance
+        track.square, track.glance, track.reframed = square, glance, True
         self.bridge(track)
 
     def bridge(self, track: Track) -> None:
