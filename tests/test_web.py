@@ -2,8 +2,10 @@
 
 import base64
 import io
+import os
 import re
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,8 +22,8 @@ HOSTILE = "<img src=x onerror=fetch(1)>${fetch(2)}{{x}} & 100% #é"
 
 
 @pytest.fixture(scope="module")
-def address(tmp_path_factory):
-    with served(tmp_path_factory.mktemp("home")) as address:
+def address():
+    with served(os.environ["MIEN_HOME"]) as address:
         yield address
 
 
@@ -190,7 +192,7 @@ def test_jobs_queue_and_can_be_cancelled_while_the_page_goes_on(arrive, clip, tm
     assert state(second.download(tmp_path)) == "Valid"
 
 
-def test_bad_files_get_plain_messages_and_text_stays_text(arrive, tmp_path):
+def test_bad_files_get_plain_messages_as_text_and_can_be_deleted(arrive, tmp_path):
     (bad := tmp_path / f"{HOSTILE}.jpg").write_text("no picture")
     Image.new("RGB", (64, 64)).save(blank := tmp_path / f"{HOSTILE}.png")
     visit = arrive()
@@ -204,6 +206,13 @@ def test_bad_files_get_plain_messages_and_text_stays_text(arrive, tmp_path):
     visit.give("inspect-files", flat_model(tmp_path / "model.onnx", description=HOSTILE))
     expect(visit.page.locator("#facts")).to_contain_text(HOSTILE)
     assert visit.page.locator("img[src=x]").count() == 0
+
+    home = Path(os.environ["MIEN_HOME"])
+    assert list(home.rglob("*onerror*"))
+    visit.page.once("dialog", lambda question: question.accept())
+    with visit.page.expect_event("load"):
+        visit.button("Delete all my files now").click()
+    assert not list(home.rglob("*onerror*"))
 
 
 def test_a_selfie_is_one_still_and_leaves_the_camera_off(browser, address, photo, tmp_path):  # noqa: F811

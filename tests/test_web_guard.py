@@ -155,6 +155,12 @@ def test_uploads_stay_in_their_folder_and_under_the_limit(address, home, photo):
     client = admitted(address)
     key = upload(client, photo, "../../" + "é" * 300 + ".png")
     assert key.count("/") == 2 and key.endswith("é.png") and list(home.glob(f"web/*/{key}"))
+    chunked = client.post(
+        "/uploads?name=a",
+        content=iter([b"more than it says"]),
+        headers={"Transfer-Encoding": "chunked", "Content-Length": "1"},
+    )
+    assert chunked.is_client_error
     connection = http.client.HTTPConnection(urlsplit(address).netloc)
     cookies = "; ".join(f"{name}={value}" for name, value in client.cookies.items())
     headers = {"Content-Length": str(MOST_UPLOAD_BYTES + 1), "Cookie": cookies}

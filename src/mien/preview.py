@@ -29,6 +29,7 @@ from mien.media.sources import is_photo, media_kind
 from mien.model_files.session import Model
 from mien.model_files.store import load_model
 from mien.outputs import MARK, own_suffix
+from mien.pipeline import Tally
 from mien.settings import MOST_STRENGTH, EditSettings, check_range, no_progress
 
 EDIT_TASKS = tuple(MANNERS)
@@ -166,25 +167,22 @@ def edit_model(name: str | Path) -> Model:
     return model_at(name, name.stat().st_mtime_ns if isinstance(name, Path) else 0)
 
 
-def painted(
-    pixels: np.ndarray, faces: list[Face], matrices: Sequence[np.ndarray], editor: Editor, profile: bytes | None
-) -> bytes:
-    """A signed JPEG. `matrices` take each face to `pixels`."""
+def painted(pixels: np.ndarray, faces: list[Face], matrix: np.ndarray, editor: Editor) -> tuple[np.ndarray, Tally]:
+    """An edited copy of `pixels`, to which `matrix` takes the faces."""
     canvas = Canvas.of(copy := pixels.copy())
-    placed = [
-        replace(
-            face,
-            box=transform(matrix, face.box.reshape(2, 2)).ravel(),
-            landmarks=transform(matrix, face.landmarks),
-        )
-        for face, matrix in zip(faces, matrices, strict=True)
-    ]
-    editor.apply(editor.choose(canvas, placed, Memory()))
-    return signed(jpeg_of(copy, profile), [f"Faces altered by {edit.model.citation}" for edit in editor.edits])
+    # An edit goes by the points alone, so the boxes can stay as they are.
+    work = editor.choose(
+        canvas, [replace(each, landmarks=transform(matrix, each.landmarks)) for each in faces], Memory()
+    )
+    return copy, Tally(bool(work), any(edits for _, _, edits in work), editor.apply(work))
+
+
+def signed_edit(pixels: np.ndarray, scene: Scene, editor: Editor) -> bytes:
+    return signed(jpeg_of(pixels, scene.profile), [f"Faces altered by {edit.model.citation}" for edit in editor.edits])
 
 
 def edited(path: Path, moment: float, models: Sequence[str | Path], strength: float, marks: Sequence[Mark]) -> bytes:
-    """The scene, as `edit` would leave it."""
+    """The scene as `edit` would leave it, as a signed JPEG."""
     check_range("strength", strength, 0, MOST_STRENGTH)
     scene = scene_of(path, moment)
     if not models or not scene.faces:
@@ -193,17 +191,21 @@ def edited(path: Path, moment: float, models: Sequence[str | Path], strength: fl
     faces = [marked(path, mark)[0] for mark in marks] if exact else scene.faces
     edits = [Edit(edit_model(name), strength) for name in models]
     editor = Editor(edits, shared_finder(), EditSettings(all_faces=exact), identities(path, marks))
-    matrix = scaling(*np.divide(scene.pixels.shape[1::-1], scene.size_wh))
     try:
-        return painted(scene.pixels, faces, [matrix] * len(faces), editor, scene.profile)
+        pixels, tally = painted(
+            scene.pixels, faces, scaling(*np.divide(scene.pixels.shape[1::-1], scene.size_wh)), editor
+        )
     except SeveralPeopleError:
         raise FileError(path, "shows several people; choose whose face to change") from None
+    tally.require_edit("this frame" if scene.seconds else path)
+    return signed_edit(pixels, scene, editor)
 
 
 def thumbnail(path: Path, mark: Mark, model: str | Path) -> bytes:
     face, portrait = marked(path, mark)
     editor = Editor([Edit(edit_model(model))], shared_finder(), EditSettings(all_faces=True), [])
-    return painted(portrait, [face], [PORTRAIT.matrix(face.landmarks)], editor, scene_of(path, mark.time).profile)
+    pixels, _ = painted(portrait, [face], PORTRAIT.matrix(face.landmarks), editor)
+    return signed_edit(pixels, scene_of(path, mark.time), editor)
 
 
 def alone(portrait: np.ndarray) -> bytes:

@@ -31,9 +31,9 @@ class EditTab:
         with gr.Row(elem_classes="workspace"):
             with gr.Column(scale=3, min_width=300):
                 self.file = drop("edit-file", "Drop a photo or a video", selfie=True)
-                self.opened, self.alert = kept(), view()
                 with picker("faces") as self.faces:
                     self.viewer = view(js=script("compare.js"), elem_id="viewer")
+                self.opened, self.alert = kept(), view()
                 self.strength = gr.Slider(0, MOST_STRENGTH, 1, step=0.05, label="Strength", buttons=[])
                 self.moment = gr.Slider(0, 1, 0, step=0.01, label="Preview at second", visible=False, buttons=[])
             with gr.Column(scale=2, min_width=300):

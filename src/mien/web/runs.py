@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mien.errors import FileError, blame
 from mien.files import write_whole
-from mien.web.storage import RUNS, Visitor
+from mien.web.storage import RUNS, Visitor, made_at
 
 OPTIONS_NAME, OPTIONS_FORMAT = "options.json", 1
 SIDES = {"a": "Person A", "b": "Person B"}
@@ -17,9 +17,9 @@ def portrait_file(entry: Path, side: str) -> Path:
 
 
 def title_of(entry: Path) -> str:
-    """After the first file of each person."""
+    """The first file of each person, and when the run began."""
     names = (min(entry.glob(f"{folder}/*"), default=None) for folder in SIDES.values())
-    return " and ".join(path.stem for path in names if path)
+    return " and ".join(path.stem for path in names if path) + f", {made_at(entry):%H:%M}"
 
 
 def keep_options(entry: Path, size: int) -> None:

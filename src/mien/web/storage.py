@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 
 from mien import api
@@ -27,6 +28,10 @@ def safe_name(name: str) -> str:
     name = "".join(each if each.isprintable() and each not in "/\\" else "_" for each in name).lstrip(". ")
     stem, suffix = os.path.splitext(name or "file")  # noqa: PTH122
     return stem.encode()[:LONGEST_NAME_BYTES].decode(errors="ignore") + suffix[:12]
+
+
+def made_at(entry: Path) -> datetime:
+    return datetime.fromtimestamp(int(entry.name.partition("_")[0], 16) / 1e9)
 
 
 @dataclass
@@ -75,7 +80,7 @@ class Visitor:
         return self.storage.jobs
 
     def new_entry(self, shelf: str) -> Path:
-        entry = self.folder / shelf / f"{time.time_ns():x}{secrets.token_hex(4)}"
+        entry = self.folder / shelf / f"{time.time_ns():x}_{secrets.token_hex(4)}"
         with blame("your files", "cannot be stored"):
             entry.mkdir(parents=True)
         if shelf != RUNS:

@@ -22,8 +22,8 @@ router = APIRouter()
 async def upload(request: Request, name: str) -> Response:
     visitor: Visitor = request.state.visitor
     name, room = safe_name(name), MOST_VISITOR_BYTES - await run_in_threadpool(visitor.used_bytes)
-    # The server holds a request to its stated length.
-    if (size := request.headers.get("content-length")) is None:
+    # The server holds a request to its stated length, unless it comes in chunks.
+    if (size := request.headers.get("content-length")) is None or "transfer-encoding" in request.headers:
         return JSONResponse({"error": f"{name}: was sent without its length"}, 411)
     if int(size) > min(MOST_UPLOAD_BYTES, room):
         return JSONResponse({"error": f"{name}: {TOO_LARGE if int(size) > MOST_UPLOAD_BYTES else NO_ROOM}"}, 413)
