@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from PIL import Image
-from test_export import painted_by, pointwise, psnr
+from test_export import painted_by, pointwise, psnr, trained_face
 
 import mien
 from mien.errors import FileError
+from mien.model_files.store import load_model
 from mien.training.recipes.distill import DistillRecipe
 
 
@@ -21,7 +22,7 @@ def distilled(teacher, data, folder, **options):
     return path, mien.inspect(path)["scores"]
 
 
-def test_a_student_of_a_swap_learns_its_colours_and_resumes_only_under_it(photo, astronaut, tmp_path):
+def test_a_student_of_a_swap_learns_its_colours_and_resumes_under_no_other(photo, astronaut, tmp_path):
     widen = np.eye(48)[:, :3]
     teacher = painted_by(tmp_path / "blue.onnx", *map(pointwise, (widen, np.eye(48), widen.T[::-1])))
     student, scores = distilled(teacher, photo, tmp_path / "run")
@@ -44,6 +45,14 @@ def test_a_student_of_a_look_moves_the_face_as_its_teacher_does(photo, astronaut
     card, own = mien.inspect(student), mien.inspect("smile")
     assert card["defaults"] == own["defaults"] and own["licence"] in card["licence"] and own["sha256"] in card["data"]
     assert mien.export(student)["export"]["bytes"] < student.stat().st_size
+
+
+def test_a_student_of_a_swap_that_takes_landmarks_draws_its_face(photo, astronaut, tmp_path, tmp_path_factory):
+    teacher = trained_face(tmp_path_factory.getbasetemp())
+    student, _ = distilled(teacher, photo, tmp_path)
+    wanted = mien.edit(astronaut, teacher)
+    assert psnr(wanted, mien.edit(astronaut, student)) > psnr(wanted, astronaut) + 4
+    assert "fine" in [each.name for each in load_model(student).session.get_outputs()]
 
 
 def test_a_student_of_an_upscaler_is_nearer_to_it_than_bicubic_is(photo, astronaut, tmp_path):

@@ -3,22 +3,26 @@
 import json
 import subprocess
 import sys
+from functools import cache
 
 import numpy as np
 import onnx
 import pytest
+from matplotlib import cbook
 from onnx import helper, numpy_helper
 from PIL import Image
 from support import ffmpeg, flat_model, landmarks, run_mien
 
 import mien
+from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
-from mien.training.shrinking.graphs import folded, mobile_bytes
+from mien.training.shrinking.examples import answer_of, example_of
+from mien.training.shrinking.graphs import float_convolutions, folded, mobile_bytes
 from mien.training.shrinking.int8 import hidden_convolutions
 
 
 def psnr(first, second):
-    return 10 * np.log10(255**2 / np.square(first.astype(float) - second).mean())
+    return 10 * np.log10(255**2 / (np.square(first.astype(float) - second).mean() + 1e-9))
 
 
 def painted_by(path, *weights):
@@ -42,6 +46,16 @@ def pointwise(matrix):
     return np.pad(matrix[..., None, None], ((0, 0), (0, 0), (1, 1), (1, 1)))
 
 
+@cache
+def trained_face(folder):
+    """A swap of the default kind, which takes landmarks and gives every output."""
+    with cbook.get_sample_data("grace_hopper.jpg") as file:
+        Image.open(file).resize((1024, 1200)).save(folder / "hopper.png")
+    (path,) = mien.train("face", folder / "hopper.png", output=folder / "hopper", minutes=0.02)
+    assert [each.name for each in load_model(path).session.get_outputs()] == ["face", "alpha", "detail", "flow", "fine"]
+    return path
+
+
 @pytest.fixture(scope="module")
 def small_smile(tmp_path_factory):
     result = run_mien("export", "smile", "--json", cwd=(folder := tmp_path_factory.mktemp("export")))
@@ -61,6 +75,18 @@ def test_an_exported_look_is_small_and_edits_as_its_source_does(small_smile, ast
     card, own = mien.inspect(path), mien.inspect("smile")
     assert (card["name"], card["licence"], card["defaults"]) == (own["name"], own["licence"], own["defaults"])
     assert card["training"]["exported from"] == own["sha256"]
+
+
+def test_a_swap_that_takes_landmarks_keeps_its_geometry(astronaut, tmp_path, tmp_path_factory):
+    source = trained_face(tmp_path_factory.getbasetemp())
+    facts = mien.export(source, tmp_path)
+    assert facts["export"]["bytes"] < 0.7 * facts["source"]["bytes"]
+    models = [load_model(path) for path in (source, facts["file"])]
+    face = example_of(Canvas.of(astronaut), landmarks(astronaut), models[0].card.framing)
+    old, new = (answer_of(model, face) for model in models)
+    assert np.abs(old["flow"] - new["flow"]).max() < 0.001
+    assert not np.array_equal(old["face"], new["face"])
+    assert psnr(mien.edit(astronaut, source), mien.edit(astronaut, facts["file"])) > 45
 
 
 def test_the_mobile_format_is_an_ordinary_model(small_smile, astronaut, tmp_path):
@@ -89,7 +115,7 @@ def test_low_rank_finds_channels_that_repeat_each_other(photo, astronaut, tmp_pa
     facts = mien.export(source, data=tmp_path / "clip.mp4", low_rank=True, int8=False)
     assert facts["source"]["multiply_adds"] == 64 * 64 * 9 * 32 * (3 + 32 + 3)
     assert facts["export"]["multiply_adds"] == 64 * 64 * 32 * (9 * (3 + 4 + 3) + 4)
-    assert psnr(mien.edit(astronaut, source), mien.edit(astronaut, tmp_path / "wide-small.onnx") + 1e-3) > 55
+    assert psnr(mien.edit(astronaut, source), mien.edit(astronaut, tmp_path / "wide-small.onnx")) > 55
 
 
 def test_a_visibly_worse_copy_is_refused_and_nothing_is_replaced(tmp_path):
@@ -101,6 +127,13 @@ def test_a_visibly_worse_copy_is_refused_and_nothing_is_replaced(tmp_path):
     assert (result.returncode, result.stdout) == (1, "")
     assert "visibly worse" in result.stderr and "dB" in result.stderr
     assert output.read_bytes() == b"earlier" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_the_convolution_that_suffers_most_is_spared(tmp_path):
+    quiet, loud = np.eye(6), np.hstack([np.vstack([np.eye(3), np.eye(3) * 40]), np.zeros((6, 3))])
+    source = painted_by(tmp_path / "loud.onnx", *map(pointwise, (quiet[:, :3], quiet, quiet, quiet, loud, quiet[:3])))
+    copy = onnx.load(mien.export(source)["file"])
+    assert [node.input[1] for node in float_convolutions(copy)] == ["weight0", "weight4", "weight5"]
 
 
 def test_a_convolution_that_steers_sampling_stays_float(tmp_path):

@@ -21,7 +21,7 @@ from mien.settings import Progress, TrainSettings, check_range
 from mien.training.data import augment
 from mien.training.data.faces import faces_by_source, held_apart, reading_deadline
 from mien.training.export import model_bytes
-from mien.training.nets.students import SIZE_STEP, FaceStudent, UpscalerStudent
+from mien.training.nets.students import SIZE_STEP, FaceStudent, PortraitStudent, UpscalerStudent
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Recipe
@@ -111,7 +111,10 @@ class DistillRecipe(Recipe):
     def student(self, scale: float) -> Student:
         if self.enlarges:
             return UpscalerStudent(scale)
-        return FaceStudent(scale, {name: each.shape for name, each in self.expected[0].items()})
+        shapes = {name: each.shape for name, each in self.expected[0].items()}
+        if (points := self.inputs(self.held_out).get("points")) is None:
+            return FaceStudent(scale, {name: shape for name, shape in shapes.items() if name != "fine"})
+        return PortraitStudent(scale, shapes, points.mean(0))
 
     def remember_teacher(self, folder: Path) -> None:
         """In the checkpoint, so that a run cannot be resumed under another."""
@@ -138,8 +141,9 @@ class DistillRecipe(Recipe):
             self.lessons.append(self.lesson(self.draw(rng)))
         taught = time.monotonic()
         chosen = [self.lessons[index] for index in rng.integers(len(self.lessons), size=self.batch_size)]
+        given = self.inputs([Example(each["crop"], each["points"]) for each in chosen])
         with autocast():
-            answers = self.net.answers(**self.inputs([Example(each["crop"], each["points"]) for each in chosen]))
+            answers = self.net.answers(*given.values())
         true = {name: torch.as_tensor(np.stack([each[name] for each in chosen])).float() for name in answers}
         errors = {name: (answers[name] - true[name]).square() for name in answers}
         if "alpha" in true:  # what is not painted hardly matters
@@ -154,7 +158,7 @@ class DistillRecipe(Recipe):
         return losses
 
     def answers(self, examples: Sequence[Example]) -> list[Answer]:
-        batches = (self.net.answers(**self.inputs([example])) for example in examples)
+        batches = (self.net.answers(*self.inputs([example]).values()) for example in examples)
         return [{name: each[0].numpy(force=True) for name, each in batch.items()} for batch in batches]
 
     def validate(self) -> dict[str, float]:
@@ -181,6 +185,5 @@ class DistillRecipe(Recipe):
             defaults=own.defaults | ({"reach": UpscalerStudent.reach} if self.enlarges else {}),
         )
         others = {name: each for name, each in self.inputs(self.held_out[:1] * 2).items() if name != "pixels"}
-        return {
-            "model.onnx": Export(self.net, ("enlarged",) if self.enlarges else tuple(self.expected[0]), card, others)
-        }
+        outputs = tuple(self.net.shapes) if isinstance(self.net, FaceStudent) else ("enlarged",)
+        return {"model.onnx": Export(self.net, outputs, card, others)}

@@ -28,7 +28,8 @@ def shown(crop: np.ndarray, answer: Answer) -> np.ndarray:
     face = resized(answer["face"], side) * (1 + answer["fine"][..., None]) if "fine" in answer else answer["face"]
     under = resized(crop, side).astype(np.float32)
     flow = resized(answer["flow"], side) * (side / len(crop)) if "flow" in answer else None
-    return moved(under + (face.clip(0, PEAK) - under) * resized(answer["alpha"].clip(0, 1), side)[..., None], flow)
+    alpha = resized(answer["alpha"].clip(0, 1), side)[..., None]
+    return moved(under + (face.clip(0, PEAK) - under) * alpha, flow, sharp=True)
 
 
 def levels_apart(example: Example, old: Answer, new: Answer) -> float:

@@ -1,24 +1,23 @@
 """Real faces as a model is given them, and variations on them."""
 
-import base64
 import math
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from mien.analysis.card_portraits import MOST_PORTRAITS
+from mien.analysis.card_portraits import canvases_of
 from mien.analysis.finder import Finder
-from mien.errors import blame
 from mien.face import MIRRORED, Framing, mean_face_framing
 from mien.faceset import gather_tracks
 from mien.geometry import square_crop, transform, warp
+from mien.media.canvas import Canvas
 from mien.model_files.card import Card
 from mien.model_files.session import Model
 from mien.settings import Progress
 from mien.training.data import augment
+from mien.training.data.photos import read_rgb
 
 # Eileen Collins (NASA) and Grace Hopper (US Navy), both in the public domain.
 PORTRAITS = Path(__file__).with_name("portraits.jpg")
@@ -61,14 +60,19 @@ def examples_in(sources: Sequence[Path], card: Card, count: int, progress: Progr
     ]
 
 
-def examples_at_hand(model: Model, progress: Progress) -> list[Example]:
+def example_of(canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> Example:
+    matrix = framing.matrix(landmarks)
+    return Example(canvas.crop(matrix, (framing.size, framing.size), sharp=True), transform(matrix, landmarks))
+
+
+def examples_at_hand(model: Model) -> list[Example]:
     """The two built-in portraits, and those on a swap's card of the person whom it changes."""
-    with tempfile.TemporaryDirectory() as name, blame(model.origin, "has a damaged card", ValueError):
-        folder = Path(name)
-        (folder / PORTRAITS.name).write_bytes(PORTRAITS.read_bytes())
-        for number, portrait in enumerate(model.card.subject[:MOST_PORTRAITS]):
-            (folder / f"card-{number}.jpg").write_bytes(base64.b64decode(portrait))
-        return [track[0] for track in examples_in([folder], model.card, 2 * MOST_PORTRAITS, progress)]
+    finder, framing = Finder(), framing_for(model.card)
+    return [
+        example_of(canvas, face.landmarks, framing)
+        for canvas in (Canvas.of(read_rgb(PORTRAITS)), *canvases_of(model.card.subject, model.origin))
+        for face in finder.faces(canvas)[:2]
+    ]
 
 
 def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
@@ -77,7 +81,8 @@ def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
         "pixels": np.stack([each.crop for each in examples]),
         "points": np.stack([each.points for each in examples]).astype(np.float32),
     }
-    return {each.name: known[each.name] for each in model.session.get_inputs() if each.name in known}
+    taken = {each.name for each in model.session.get_inputs()}
+    return {name: value for name, value in known.items() if name in taken}
 
 
 def answer_of(model: Model, example: Example) -> dict[str, np.ndarray]:

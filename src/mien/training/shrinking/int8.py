@@ -23,15 +23,22 @@ class Feeds(CalibrationDataReader):
         return next(self.feeds, None)
 
 
+def feeding(graph: ModelProto, names: Iterable[str]) -> set[str]:
+    """The tensors `names`, and those that they are computed from, back to the nearest convolutions."""
+    found = set(names)
+    for node in reversed(graph.graph.node):
+        if node.op_type not in ("Conv", "Shape") and found.intersection(node.output):
+            found.update(node.input)
+    return found
+
+
+def geometry(graph: ModelProto) -> set[str]:
+    return feeding(graph, (node.input[1] for node in graph.graph.node if node.op_type == "GridSample"))
+
+
 def hidden_convolutions(graph: ModelProto) -> list[str]:
-    """All but those that read a picture, which are no faster in int8, and those whose results are the answer."""
-    nodes, weights = graph.graph.node, weights_of(graph)
-    exact = {each.name for each in graph.graph.output} | {
-        each.input[1] for each in nodes if each.op_type == "GridSample"
-    }
-    for node in reversed(nodes):
-        if node.op_type not in ("Conv", "Shape") and exact.intersection(node.output):
-            exact.update(node.input)
+    """All but those that read a picture, which are no faster in int8, and those that give an answer or a place."""
+    weights, exact = weights_of(graph), feeding(graph, (each.name for each in graph.graph.output)) | geometry(graph)
     return [
         node.name
         for node in float_convolutions(graph)
@@ -53,17 +60,18 @@ def joined(nodes: Iterable[NodeProto], chosen: Collection[str], *, forwards: boo
 
 def halved(graph: ModelProto) -> ModelProto:
     """Store large float weights, such as textures and dense layers, in 16 bits. They are widened once, on loading."""
-    for name, tensor in weights_of(graph).items():
-        values = numpy_helper.to_array(tensor)
+    weights = weights_of(graph)
+    for name in sorted(weights.keys() - geometry(graph)):
+        values = numpy_helper.to_array(tensor := weights[name])
         if values.dtype == np.float32 and values.size > LARGE and np.abs(values).max() < np.finfo(np.float16).max:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
             graph.graph.node.insert(0, helper.make_node("Cast", [tensor.name], [name], to=TensorProto.FLOAT))
     return graph
 
 
-def quantised(graph: ModelProto, feeds: Sequence[Feed]) -> ModelProto:
-    """With the hidden convolutions in int8, over the ranges that `feeds` reach."""
-    nodes, chosen = graph.graph.node, hidden_convolutions(graph)
+def quantised(graph: ModelProto, feeds: Sequence[Feed], chosen: Collection[str] = ()) -> ModelProto:
+    """With the `chosen` convolutions, or else all the hidden ones, in int8 over the ranges that `feeds` reach."""
+    nodes, chosen = graph.graph.node, chosen or hidden_convolutions(graph)
     after = joined(nodes, chosen, forwards=True)
     between = after & joined(reversed(nodes), chosen, forwards=False)
     rectifiers = {node.name for node in nodes if node.op_type == "Relu"} & after  # they come free

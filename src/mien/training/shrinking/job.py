@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from onnx import ModelProto
 
+from mien.edits import MANNERS, Edit
 from mien.errors import FileError, UsageError, blame
 from mien.files import write_whole
 from mien.model_files.mobile import MOBILE_SUFFIX
@@ -29,7 +30,8 @@ log = logging.getLogger(__name__)
 CALIBRATING, CHECKING, BATCH = 96, 48, 12  # faces
 FEWEST_FOR_LOW_RANK = 48  # axes found on fewer faces would fit only those
 LOST_VARIANCES = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0003)
-TIMED_RUNS = 15
+FLOAT_SHARES = (0.25, 0.5)  # of the convolutions, where int8 for all of them is too rough
+TIMED_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Trial:
             cut = len(self.faces) * CALIBRATING // (CALIBRATING + CHECKING)
             seen, unseen = self.faces[: max(cut, 1)], self.faces[cut:]
         else:
-            seen = unseen = self.faces = examples_at_hand(source, progress)
+            seen = unseen = self.faces = examples_at_hand(source)
         # Half are variations whatever the data, so that the ranges also hold for darker and harsher pictures.
         calibrating = spread(spread(seen, CALIBRATING // 2, rng), CALIBRATING, rng)
         batches = CALIBRATING // BATCH
@@ -72,28 +74,41 @@ class Trial:
         self.checked_on = f"{min(len(unseen), CHECKING)} " + ("held-out faces" if data else "portraits")
         self.checked_on += f", and {CHECKING - len(unseen)} variations" * (len(unseen) < CHECKING)
 
-    def difference(self, content: bytes) -> Difference:
-        copy = Model(self.source.origin, content, "cpu")
-        answers = [answer_of(copy, example) for example in self.checking]
-        return Difference.between(self.gauge, self.checking, self.answers, answers)
+    def difference(self, content: bytes, count: int = CHECKING) -> Difference:
+        copy, faces = Model(self.source.origin, content, "cpu"), self.checking[:count]
+        return Difference.between(self.gauge, faces, self.answers[:count], [answer_of(copy, face) for face in faces])
 
     def milliseconds(self, model: Model) -> float:
-        times = []
-        for _ in range(TIMED_RUNS):
-            began = time.perf_counter()
+        """Of CPU time for one face, which other work on the machine disturbs least."""
+        model(**self.one_face)
+        began, runs = time.thread_time(), 0
+        while (spent := time.thread_time() - began) < TIMED_SECONDS:
             model(**self.one_face)
-            times.append(time.perf_counter() - began)
-        return round(1000 * min(times), 2)  # the run that other work disturbed least
+            runs += 1
+        return round(1000 * spent / runs, 2)
 
 
 def candidates(graph: ModelProto, trial: Trial, methods: Methods) -> Iterator[ModelProto]:
     """The smallest first."""
-    if not hidden_convolutions(graph) and (methods.int8 or methods.low_rank):
+
+    def harm(name: str) -> float:
+        alone = quantised(graph, trial.feeds[:1], [name])
+        return trial.difference(graphs.onnx_bytes(alone, trial.source.card), BATCH).overall
+
+    hidden = hidden_convolutions(graph)
+    if not (methods.int8 or methods.low_rank):
+        yield graph
+    elif not hidden:
         log.warning("%s: has no float convolutions left to shrink", trial.source.origin)
         yield graph
-        return
-    for thin in map(Factoriser(graph, trial.feeds).split, LOST_VARIANCES) if methods.low_rank else [graph]:
-        yield quantised(thin, trial.feeds) if methods.int8 else thin
+    elif methods.low_rank:
+        for thin in map(Factoriser(graph, trial.feeds).split, LOST_VARIANCES):
+            yield quantised(thin, trial.feeds) if methods.int8 else thin
+    else:
+        yield quantised(graph, trial.feeds)
+        hidden.sort(key=harm, reverse=True)
+        for share in FLOAT_SHARES:
+            yield quantised(graph, trial.feeds, hidden[int(share * len(hidden)) :])
 
 
 def smallest_copy(graph: ModelProto, trial: Trial, methods: Methods, progress: Progress) -> ModelProto:
@@ -132,8 +147,10 @@ def export_model(
         raise UsageError("without int8, choose low rank or the mobile format")
     if methods.low_rank and not data:
         raise UsageError(f"low rank is fitted to faces: give --data with at least {FEWEST_FOR_LOW_RANK}")
-    if source.card.task == "detector" and source.card.arch:
-        raise FileError(source.origin, f"is a {source.card.arch} detector, and only the default kind can be exported")
+    if source.card.task in MANNERS:
+        Edit(source)  # refuses one that does not do as its card says
+    if source.card.task in ("detector", "landmarks") and source.card.arch:
+        raise FileError(source.origin, f"is of the reference kind {source.card.arch!r}, which cannot be exported")
     check_free(output, overwrite, {file_identity(path) for path in map(Path, [name]) if path.is_file()})
     graph, trial = graphs.graph_of(source), Trial(source, data, progress)
     if methods.low_rank and len(trial.faces) < FEWEST_FOR_LOW_RANK:
