@@ -39,6 +39,7 @@ TUNING: dict[tuple[str, str], dict[str, float]] = {
     ("swap", "original"): SWAP_LOSSES | {"masked": 0, "mask-branch": 0},
     ("swap", "original-lowmem"): SWAP_LOSSES | {"masked": 0, "mask-branch": 0},
     ("face", ""): {"masked": 1},
+    ("base", ""): {"perceptual": 0.12},
     ("distill", ""): {"width": 0},
     ("look", ""): {"emphasis": 1.3},
     ("look", "cyclegan"): {"cycle": 10, "identity": 1, "pixel-identity": 0, "depth": 3, "generator-updates": 1},

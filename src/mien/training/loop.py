@@ -157,6 +157,6 @@ class Run:
             write_whole(self.folder / name, model_bytes(replace(export, card=cards[name])))
         with self.evaluating():
             write_report(self.folder, self.state, cards, self.recipe)
-        for sentence in self.recipe.advice(self.state.history):
+        for sentence in self.recipe.advice(self.state.history, self.state.step):
             log.info("%s", sentence)
         return [self.folder / name for name in cards]

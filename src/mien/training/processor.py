@@ -11,7 +11,7 @@ from mien.errors import MienError
 
 
 def working_on(name: str) -> AbstractContextManager[object]:
-    """Within this, new tensors are made on the device that `name` picks. Each of several processes takes its own GPU."""
+    """Within this, new tensors are made on the device that `name` picks."""
     if name in ("coreml", "directml"):
         raise MienError(f"PyTorch cannot train on {name}, which only runs finished models; use cpu or cuda")
     if name == "cuda" and not torch.cuda.is_available():
@@ -34,12 +34,12 @@ def has_bfloat16(gpu: bool) -> bool:
 
 
 def fast_dtype() -> torch.dtype:
-    return torch.bfloat16 if has_bfloat16(on_gpu()) else torch.float32
+    """Model files are always traced in float32."""
+    return torch.bfloat16 if has_bfloat16(on_gpu()) and not torch.jit.is_tracing() else torch.float32
 
 
 def autocast(enabled: bool = True) -> torch.autocast:
-    """Model files are always traced in float32."""
-    enabled = enabled and fast_dtype() == torch.bfloat16 and not torch.jit.is_tracing()
+    enabled = enabled and fast_dtype() == torch.bfloat16
     return torch.autocast("cuda" if on_gpu() else "cpu", torch.bfloat16, enabled=enabled)
 
 

@@ -47,7 +47,7 @@ class Recipe(ABC):
         """More RGB pictures for the report, by heading. It is called after `validate`."""
         return {}
 
-    def advice(self, history: list[dict[str, float]]) -> list[str]:
+    def advice(self, history: list[dict[str, float]], steps: int) -> list[str]:
         """Sentences on what would give a better model."""
         return []
 

@@ -36,7 +36,7 @@ def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: 
         state=state,
         cards=cards,
         caption=recipe.preview_caption,
-        advice=recipe.advice(state.history),
+        advice=recipe.advice(state.history, state.step),
         curves=curves_png(state.history),
         figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in recipe.figures().items()},
         first=previews[0].read_bytes(),

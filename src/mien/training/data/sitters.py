@@ -3,7 +3,7 @@
 import base64
 import logging
 import time
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -11,7 +11,7 @@ import numpy as np
 
 from mien.analysis.finder import Finder
 from mien.errors import NoFaceError
-from mien.face import EYES, LEFT_EYE, MOUTH, RIGHT_EYE, Framing, mean_face_framing, pose_of
+from mien.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, mean_face_framing, pose_of
 from mien.faceset import Sample, by_person, gather_tracks, identity_of, person_in
 from mien.settings import Progress, TrainSettings, no_progress
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 FRAMES_PER_MINUTE, MOST_PIXELS = 375, 8000 * 128**2  # of each person
 READING_SHARE = 0.12  # of the time, at most, for each person
-PORTRAITS = 4
+PORTRAITS, UNSEEN_DEGREES = 4, 14
 FEWEST_TO_SPARE, HELD_OUT_SHARE, LONGEST_HELD_OUT = 40, 0.06, 32
 CLOSE_UP_FRAMES, CLOSE_UP_SECONDS = 24, 2
 
@@ -66,6 +66,16 @@ def oddness(points: np.ndarray) -> np.ndarray:
     return (np.square(heights - heights.mean()) / (heights.var() + 1e-3)).clip(0, 24) / 3
 
 
+def poses_of(samples: list[Sample]) -> np.ndarray:
+    """(N, 2): yaw and pitch."""
+    return np.array([list(pose_of(sample.landmarks).values())[:2] for sample in samples])
+
+
+def mirrored(sample: Sample) -> Sample:
+    points = sample.landmarks[MIRRORED] * [-1, 1] + [len(sample.mask) - 1, 0]
+    return replace(sample, crop=cv2.flip(sample.crop, 1), mask=cv2.flip(sample.mask, 1), landmarks=points)
+
+
 class Sitter:
     def __init__(self, source: Path, samples: list[Sample], finder: Finder) -> None:
         self.source, self.finder = source, finder
@@ -73,6 +83,11 @@ class Sitter:
         length = min(round(len(samples) * HELD_OUT_SHARE / 2), LONGEST_HELD_OUT) * (len(samples) >= FEWEST_TO_SPARE)
         spared = [len(samples) * third // 3 + offset for third in (1, 2) for offset in range(length)]
         self.samples = [sample for index, sample in enumerate(samples) if index not in spared]
+        self.count, self.poses = len(self.samples), poses_of(self.samples)
+        # Faces are not symmetric, so a mirror image stands in only for a side that was never seen.
+        yaws = self.poses[:, 0]
+        unseen = (-yaws < yaws.min() - UNSEEN_DEGREES) | (-yaws > yaws.max() + UNSEEN_DEGREES)
+        self.samples += [mirrored(self.samples[index]) for index in np.flatnonzero(unseen)]
         self.has_spare, self.held_out = bool(spared), [samples[index] for index in spared] or samples
         self.crops = np.stack([sample.crop for sample in self.samples])
         self.masks = np.stack([np.stack([sample.mask, importance(sample)]) for sample in self.samples])
@@ -84,11 +99,6 @@ class Sitter:
         self.chances = chances / np.sum(chances)
         gaps = (self.points[:, 65:68, 1] - self.points[:, 61:64, 1]).mean(axis=1)
         self.resting = self.points[gaps <= np.quantile(gaps, 0.3)].mean(axis=0)
-
-    @cached_property
-    def poses(self) -> np.ndarray:
-        """(N, 2): yaw and pitch."""
-        return np.array([list(pose_of(points).values())[:2] for points in self.points])
 
     @property
     def side(self) -> float:
@@ -114,7 +124,7 @@ class Sitter:
 
     def portraits(self) -> tuple[str, ...]:
         """Typical views, from all over the footage."""
-        parts = np.array_split(np.arange(len(self.samples)), min(PORTRAITS, len(self.samples)))
+        parts = np.array_split(np.arange(self.count), min(PORTRAITS, self.count))
         best = [max(part, key=lambda index: self.samples[index].identity @ self.identity) for part in parts]
         border = [self.crops.shape[1] // 8] * 4
         padded = [cv2.copyMakeBorder(self.crops[index, ..., ::-1], *border, cv2.BORDER_REPLICATE) for index in best]  # type: ignore[call-overload]

@@ -28,6 +28,13 @@ def oval(side: int, across: float, down: float, middle: float) -> Tensor:
     return ((1.1 - reach) * 3).clamp(0, 1)
 
 
+def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
+    """Of square maps, with weights that still add up to 1 at the edges."""
+    line = torch.arange(int(maps.shape[-1])) / spread
+    weights = (-0.5 * (line[:, None] - line).square()).softmax(1)
+    return weights @ maps @ weights.T
+
+
 class Plus(nn.Sequential):
     """Adds its layers' result, times `share`, to their input."""
 

@@ -5,6 +5,7 @@ Places run from -1 to 1 across the crop, and colours are logarithms relative to 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import torch
 from torch import Tensor, nn
@@ -19,7 +20,8 @@ EDGES = (
     *((36, 41, 40, 39, 39), (42, 47, 46, 45, 45), (60, 67, 66, 65, 64)),
 )
 MARGIN = 2.5  # pixels of a 128 px crop that are seen round each opening
-SNUG, LOOSE = 0.023, 0.07  # how near to each landmark a map follows it
+KEPT_RIMS = 0.5, 2.0  # the same, that are kept round the eyes and the mouth
+SNUG, LOOSE = 0.023, 0.055  # how near to each landmark a map follows it
 
 
 def centres(side: int) -> Tensor:
@@ -125,12 +127,13 @@ class Guides:
     gestures: Tensor  # (N, 136): the points' offsets, less the owner's build
     light: Tensor  # (N, LIGHTS)
     tone: Tensor  # (N, 3, 1, 1), with BLACK added
+    skin: Tensor  # in cells: weights on the middle of the face
     own: Tensor  # the crop's colours
     window: Tensor  # where they are seen
     eyes: Tensor  # where they are kept...
     mouth: Tensor  # ...whatever is drawn
 
-    @property
+    @cached_property
     def iris(self) -> Tensor:
         """What is dark in an open eye may take the new person's colour. A closed lid is not dark, and stays a lid."""
         return self.eyes * (self.own[:, 1:2] * -3 - 0.75).clamp(0, 1)
@@ -163,8 +166,8 @@ class Guide(nn.Module):
         tone = (cells * skin).sum((2, 3), keepdim=True) + BLACK
         light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (logarithms(cells, tone)[:, 1:2] * skin)).sum((2, 3))
         gestures = (points - self.rest).flatten(1) @ self.to_gestures
-        kept = (((0.5 - each) * (1 / 1.5)).clamp(0, 1) for each in (eyes, mouth))
-        return Guides(points, to_rest, gestures, light * 20, tone, logarithms(planes, tone), window, *kept)
+        kept = (((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True))
+        return Guides(points, to_rest, gestures, light * 20, tone, skin, logarithms(planes, tone), window, *kept)
 
     def at_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
         """`maps` of the crop, laid on the face at rest."""

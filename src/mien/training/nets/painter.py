@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from mien.training.nets.blocks import Rise, layer, plain_block, quiet_head
 from mien.training.nets.guides import CELLS, LIGHTS, SIZE, Guides, Shapes, fetched
-from mien.training.processor import autocast
+from mien.training.processor import autocast, fast_dtype
 
 TRAITS, CODE, MANNER = 24, 48, 32
 
@@ -22,11 +22,11 @@ class Likeness:
 
 
 def blocks_of(planes: Tensor) -> Tensor:
-    return functional.pixel_unshuffle(planes, 2).contiguous(memory_format=torch.channels_last)
+    return functional.pixel_unshuffle(planes.to(fast_dtype()), 2).contiguous(memory_format=torch.channels_last)
 
 
 def pixels_of(blocks: Tensor) -> Tensor:
-    return functional.pixel_shuffle(blocks.contiguous(), 2).float()
+    return functional.pixel_shuffle(blocks.float().contiguous(), 2)
 
 
 def code_of(guides: Guides) -> Tensor:
@@ -77,7 +77,7 @@ def merged(views: Likeness, trust: Tensor) -> Likeness:
 
 def retouched(rough: Tensor, output: Tensor, guides: Guides) -> Tensor:
     change, gain = output.split([3, 1], 1)
-    return rough + (change + rough * gain) * (1 - guides.mouth - guides.eyes + guides.iris)
+    return rough.addcmul(change.addcmul(rough, gain), 1 - guides.mouth - guides.eyes + guides.iris)
 
 
 class Painter(nn.Module):
@@ -96,7 +96,7 @@ class Painter(nn.Module):
     def forward(self, likeness: Likeness, guides: Guides, seen: Tensor) -> Tensor:
         """The new colours. `seen` is the face's own, of which only the window counts."""
         rough = fetched(likeness.colours, guides.to_rest, SIZE)
-        rough = rough + (seen - rough) * guides.window
+        rough = rough.lerp(seen, guides.window)
         traits = torch.cat([fetched(likeness.traits, guides.to_rest, CELLS), guides.to_rest * 8], 1)
         with autocast():
             code, at_64 = self.code(code_of(guides)), blocks_of(torch.cat([rough * 2, guides.window], 1))

@@ -6,13 +6,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.training.nets.blocks import layer, plain_block, quiet_head
-from mien.training.nets.guides import BLACK, CELLS, LOOSE, SIZE, Guide, Guides, fetched, resized, shifts
+from mien.training.nets.blocks import gaussian_blur, layer, plain_block, quiet_head
+from mien.training.nets.guides import BLACK, CELLS, LOOSE, SIZE, Guide, Guides, centres, fetched, resized, shifts, unit_points
 from mien.training.nets.painter import Base, Likeness, blocks_of, pixels_of, retouched
 from mien.training.processor import autocast
 
 # A likeness is stored divided by these, and so learns that much faster than the painter.
 COLOUR_PACE, TRAIT_PACE = 3.0, 10.0
+MOST_RECOLOURING = 0.3  # of an iris
+LIGHT_SPREAD = 4.4  # cells
+LIP_SHARE = 0.5  # of the way to the person's thickness: thinner lips are harder to read
 SHARPEN = 0.5  # about as much as drawing, moving and pasting soften a face
 
 
@@ -21,6 +24,19 @@ def finer(planes: Tensor) -> Tensor:
     line = torch.tensor([0.25, 0.5, 0.25])
     kernel = (line[:, None] * line).expand(3, 1, 3, 3).contiguous()
     return planes - functional.conv2d(planes, kernel, padding=1, groups=3)
+
+
+def relit(painted: Tensor, guides: Guides) -> Tensor:
+    """In the face's own broad light, so that it suits the eyes and teeth that are kept."""
+    gap = functional.avg_pool2d(guides.own - painted, int(painted.shape[2]) // CELLS)
+    gap, weight = gaussian_blur(torch.cat([gap * guides.skin, guides.skin], 1), LIGHT_SPREAD).split([3, 1], 1)
+    return painted + resized(gap / weight, int(painted.shape[2]))
+
+
+def with_openings(painted: Tensor, guides: Guides) -> Tensor:
+    """Blinks, gaze, teeth and tongue are the face's own, whatever the painter has or has not seen."""
+    recolouring = (painted - guides.own).clamp(-MOST_RECOLOURING, MOST_RECOLOURING)
+    return painted.lerp(guides.own.addcmul(recolouring, guides.iris), guides.eyes + guides.mouth)
 
 
 class Finisher(nn.Module):
@@ -66,25 +82,38 @@ class TailoredNet(nn.Module):
         return copy
 
 
+def moved_and_repainted() -> tuple[Tensor, Tensor]:
+    """Two (136, 136) shares of a change of build. Moving lips to thin them would close the mouth, so they are repainted."""
+    heights = torch.arange(48, 68) * 2 + 1
+    moved, is_outer_lip = torch.eye(136), torch.zeros(136)
+    moved[heights[:, None], heights] = 1 / len(heights)
+    is_outer_lip[heights[:12]] = LIP_SHARE
+    return moved, (torch.eye(136) - moved) * is_outer_lip
+
+
 class Direction(nn.Module):
     """Paints one person on a face as that face lies, and then moves it all to their build."""
 
-    def __init__(self, net: TailoredNet, tone: Tensor, cover: Tensor, pull: Tensor, push: Tensor) -> None:
-        """Points move by `push`, less `pull` times where they are. `cover` is the alpha, at rest."""
+    def __init__(self, net: TailoredNet, tone: Tensor, pull: Tensor, push: Tensor) -> None:
+        """Points move by `push`, less `pull` times where they are."""
         super().__init__()
-        self.net, self.tone, self.cover, self.pull, self.push = net, tone[:, None, None] + BLACK, cover, pull, push
+        self.net, self.tone, self.pull, self.push = net, tone[:, None, None] + BLACK, pull, push
+        self.to_move, self.to_repaint = moved_and_repainted()
         self.fine: Tensor | None = None  # at rest
 
     def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, ...]:
         size, who = self.net.size, torch.zeros_like(points[:, 0, 0]).long()
-        guides = self.net.guide(pixels.permute(0, 3, 1, 2).float(), points, side=size)
-        colours, drawn = self.net(who, guides, guides.own), 1 - guides.window
-        face = (colours + finer(colours) * (drawn * SHARPEN)).exp() * self.tone - BLACK
-        built = guides.points + (self.push - guides.points.flatten(1) @ self.pull).reshape(-1, 68, 2)
-        flow = resized(shifts(built, guides.points, LOOSE) * (size / 2), size)
-        alpha = resized(fetched(self.cover[who], guides.to_rest, CELLS), size)
+        start = unit_points(points, size)
+        change = self.push - start.flatten(1) @ self.pull
+        moves, repainted = ((change @ share).reshape(-1, 68, 2) for share in (self.to_move, self.to_repaint))
+        guides = self.net.guide(pixels.permute(0, 3, 1, 2).float(), points + repainted * (size / 2), side=size)
+        colours = relit(self.net(who, guides, guides.own), guides)
+        face = with_openings(colours + finer(colours) * SHARPEN, guides).exp() * self.tone - BLACK
+        flow = resized(shifts(start + moves, start, LOOSE) * (size / 2), size)
+        # The forehead fades, or the crop would end in a line across it.
+        alpha = resized(((guides.to_rest[:, 1:] + centres(CELLS)[:, None] + 0.97) * 4).clamp(0, 1), size)
         outputs = face.permute(0, 2, 3, 1), alpha[:, 0], (guides.eyes + guides.mouth)[:, 0], flow.permute(0, 2, 3, 1)
         if self.fine is None:
             return outputs
         side = self.fine.shape[-1]
-        return *outputs, (fetched(self.fine[who], guides.to_rest, side) * resized(drawn, side))[:, 0]
+        return *outputs, (fetched(self.fine[who], guides.to_rest, side) * resized(1 - guides.window, side))[:, 0]

@@ -28,7 +28,7 @@ VIEWS = 4  # of each person in a batch
 HOLD_OUT_EVERY, MOST_HELD_OUT = 50, 24  # people
 OWN_VIEW_CHANCE = 0.25  # frames of one video are far more alike than photos from different years
 CRITIC_FROM = 0.3  # of the run
-WEIGHTS = {"pixel": 6.0, "light": 1.0, "structure": 1.0, "perceptual": 0.12, "realism": 0.25, "feature": 1.5}
+WEIGHTS = {"pixel": 6.0, "light": 1.0, "structure": 1.0, "realism": 0.25, "feature": 1.5}
 
 
 class SelfPortrait(nn.Module):
@@ -61,7 +61,9 @@ class BaseRecipe(Recipe):
         self.people = [photos for number, photos in enumerate(everyone) if number % HOLD_OUT_EVERY]
         self.held_out = np.array([np.resize(photos, VIEWS) for photos in everyone[::HOLD_OUT_EVERY][:MOST_HELD_OUT]])
         self.batch_size = VIEWS * (48 if on_gpu() else 4)
-        self.base, self.critic, self.perceptual = Base(), patch_critic(width=48), PerceptualLoss()
+        self.base, self.critic = Base(), patch_critic(width=48)
+        self.weights = WEIGHTS | settings.tuning
+        self.perceptual = PerceptualLoss() if self.weights["perceptual"] else None
         both_ways = torch.cat([self.points, self.mirrored(self.points)])
         self.base.shapes.learn((both_ways + 0.5) * (2 / SIZE) - 1, torch.cat([people, -1 - people]))
         self.guide = Guide(self.base.shapes)
@@ -122,15 +124,16 @@ class BaseRecipe(Recipe):
         true, unlit = (each.clamp(max=2).exp() * MID_TONE for each in (guides.own, painted))
         face = true.lerp(lit_as(unlit, true, bare), bare)
         weight = bare / bare.mean()
-        with autocast():
-            perceptual = self.perceptual(*(each.contiguous(memory_format=torch.channels_last) for each in (face, true)))
         blocks = [functional.pixel_unshuffle(each.mean(1, keepdim=True), 2) for each in (face, true)]
         losses = {
             "pixel": (face - true).abs().mean(),
             "light": ((unlit - true).abs() * bare).mean(),
             "structure": structural_difference(*blocks, functional.avg_pool2d(weight, 2)),
-            "perceptual": perceptual.float(),
         }
+        if self.perceptual:
+            with autocast():
+                pair = (each.contiguous(memory_format=torch.channels_last) for each in (face, true))
+                losses["perceptual"] = self.perceptual(*pair).float()
         if progress < CRITIC_FROM:
             self.rivals.generator.update(self.weighed(losses), progress)
             return {f"{name} loss": value for name, value in losses.items()}
@@ -141,9 +144,8 @@ class BaseRecipe(Recipe):
         self.rivals.update_both(self.weighed(losses), critic_loss, progress)
         return {f"{name} loss": value for name, value in (losses | {"critic": critic_loss}).items()}
 
-    @staticmethod
-    def weighed(losses: dict[str, Tensor]) -> Tensor:
-        return torch.stack([value * WEIGHTS[name] for name, value in losses.items()]).sum()
+    def weighed(self, losses: dict[str, Tensor]) -> Tensor:
+        return torch.stack([value * self.weights[name] for name, value in losses.items()]).sum()
 
     def held_out_faces(self) -> list[Tensor]:
         """The photos; each painted from its person's others; and with the next person painted on it."""

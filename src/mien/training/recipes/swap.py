@@ -110,14 +110,14 @@ class SwapRecipe(Recipe):
             )
         return contact_sheet(tiles, SHOWN)
 
-    def advice(self, history: list[dict[str, float]]) -> list[str]:
+    def advice(self, history: list[dict[str, float]], steps: int) -> list[str]:
         gaps = [missing_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
-        return [line for lines in gaps for line in lines] + [worth_of_time(self.people, history)]
+        return [line for lines in gaps for line in lines] + [worth_of_time(self.people, history, steps >= self.total_steps)]
 
     def export(self, source: int, target: int, name: str, description: str) -> Export:
         direction, samples = self.method.finished(source, target), self.people[source].held_out[:MOST_SCORED]
         scores = swap_scores(swap_of(direction), samples, self.people[target].identity, self.finder)
-        counts = [f"{len(one.samples)} faces of person {who}" for who, one in zip(self.names, self.people, strict=True)]
+        counts = [f"{one.count} faces of person {who}" for who, one in zip(self.names, self.people, strict=True)]
         card = Card(
             task="swap",
             name=name,

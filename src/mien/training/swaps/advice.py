@@ -27,17 +27,18 @@ def missing_footage(name: str, person: Sitter) -> list[str]:
     }
     advice = []
     if missing := [kind for kind, frames in shown.items() if not frames.any()]:
-        advice.append(
-            f"{name} has no frames {', none '.join(missing)}. Footage of that would make it look more like them."
-        )
+        kinds = ", ".join(missing[:-1]) + " or " * (len(missing) > 1) + missing[-1]
+        advice.append(f"{name} has no frames {kinds}. Adding some would help where the swap must show that.")
     if person.side < SMALL_SIDE:
         advice.append(f"{name}'s face is only about {person.side * 0.8:.0f} px wide. Closer footage would be sharper.")
     return advice
 
 
-def worth_of_time(people: list[Sitter], history: list[dict[str, float]]) -> str:
+def worth_of_time(people: list[Sitter], history: list[dict[str, float]], exhausted: bool) -> str:
     if not all(person.has_spare for person in people):
-        return "There are too few pictures to hold any out, so the scores are flattering. More pictures would help; more time would not."
+        return "More pictures would help, more than time. There are too few to hold any out, so the scores flatter."
+    if exhausted:
+        return "More pictures would help, and more time would not: these were learned before the time was up."
     errors = [row[ERROR] for row in history if ERROR in row]
     if len(errors) < 3:
         return "The run was too short to judge. More time would help."
@@ -45,5 +46,5 @@ def worth_of_time(people: list[Sitter], history: list[dict[str, float]]) -> str:
     if gain > STILL_GAINING:
         return f"More time would help: the error on held-out frames fell {gain:.0%} in the second half of training."
     return (
-        "More time would help little: the error on held-out frames has stopped falling. More varied footage would help."
+        "More varied footage would help, more than time: the error on held-out frames has stopped falling."
     )

@@ -5,23 +5,21 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.compose.colour import CELLS, LIGHT_SPREAD
+from mien.training.nets.blocks import gaussian_blur
 
 MID_TONE = 0.55  # skin of any tone is brought to this before it is compared
 
 
-def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
-    """Of square maps, with weights that still add up to 1 at the edges."""
-    line = torch.arange(maps.shape[-1]) / spread
-    weights = (-0.5 * (line[:, None] - line).square()).softmax(1)
-    return weights @ maps @ weights.T
+def shrunk(maps: Tensor, side: int) -> Tensor:
+    return maps if maps.shape[2] == side else functional.avg_pool2d(maps, maps.shape[2] // side)
 
 
 def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
     """With the true picture's broad light, which pasting will put back, and so need not be learned."""
     with torch.no_grad():
-        weight = functional.adaptive_avg_pool2d(mask, CELLS).square() + 1e-6
+        weight = shrunk(mask, CELLS).square() + 1e-6
         old, new = (
-            gaussian_blur((functional.adaptive_avg_pool2d(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD)
+            gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD)
             for each in (true, drawn)
         )
         gain = functional.interpolate((old / new).clamp(0.1, 10), drawn.shape[2:], mode="bilinear")
@@ -30,7 +28,7 @@ def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
 
 def masked(pictures: Tensor, mask: Tensor, share: float) -> Tensor:
     """What lies outside the mask counts `1 - share` as much in any loss that follows."""
-    return pictures * (functional.adaptive_avg_pool2d(mask, pictures.shape[2:]) * share + (1 - share))
+    return pictures * (shrunk(mask, pictures.shape[2]) * share + (1 - share))
 
 
 def style_loss(drawn: Tensor, true: Tensor, blur: float = 0, window: int = 0) -> Tensor:

@@ -1,5 +1,7 @@
 """The default swap: the base studies each person, and its painter then practises on their footage."""
 
+import statistics
+
 import cv2
 import numpy as np
 import onnx
@@ -10,18 +12,17 @@ from torch.nn import functional
 from mien.errors import blame
 from mien.model_files.store import load_model, model_path
 from mien.settings import ModelName, TrainSettings
-from mien.training.data.sitters import Sitter
-from mien.training.nets.blocks import oval
-from mien.training.nets.guides import BLACK, CELLS, SIZE, Guide, unit_points
+from mien.training.data.sitters import Sitter, poses_of
+from mien.training.nets.guides import BLACK, SIZE, Guide, resized, unit_points
 from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
-from mien.training.nets.tailored import Direction, TailoredNet
+from mien.training.nets.tailored import Direction, TailoredNet, with_openings
 from mien.training.optimiser import Optimiser
 from mien.training.swaps.losses import MID_TONE, lit_as
 from mien.training.swaps.method import Attempt, Batch, Method
 
 VIEWS = 24
 RATE = 1e-3
-STRICT, BOLD = 0.5, 2.0
+STRICT, BOLD = 0.4, 2.5
 LARGEST_FINE, MOST_FINE = 384, 0.3
 POSE_ALLOWANCE = {"yaw": 20, "pitch": 22}  # degrees past the footage that the base can be trusted with
 
@@ -40,15 +41,26 @@ def read_base(name: ModelName) -> tuple[Base, str]:
 
 
 @torch.no_grad()
-def studied(base: Base, person: Sitter) -> tuple[Likeness, Tensor]:
-    """The person's likeness, and the (1, 1, CELLS, CELLS) share of views in which each part of them was bare."""
+def studied(base: Base, person: Sitter) -> Likeness:
     batch = Batch.of([person], [np.unique(np.linspace(0, len(person.crops) - 1, VIEWS).round().astype(int))])
     guide = Guide(base.shapes)
     guides = guide(batch.planes, batch.points, side=batch.planes.shape[-1])
     maps = functional.adaptive_avg_pool2d(torch.cat([guides.own, batch.mask], 1), SIZE)
     colours, bare = guide.at_rest(maps, guides).split([3, 1], 1)
     views, trust = base.student(colours, bare, guides)
-    return merged(views, trust[None, None]), functional.adaptive_avg_pool2d(bare.mean(0, keepdim=True), CELLS)
+    return merged(views, trust[None, None])
+
+
+def most_steps(pictures: int) -> float:
+    """Beyond this the likeness takes on each picture's own light and noise, and turns blotchy."""
+    return 60 + 3 * pictures + pictures**2 / 50
+
+
+def in_other_light(colours: Tensor) -> Tensor:
+    """Footage has one light and one contrast, and the faces that it will be put on have any."""
+    count, side = len(colours), colours.shape[2]
+    contrast, spread = (torch.randn(count, 1, 1, 1) * 0.3 + 0.15).exp(), torch.rand(count, 1, 1, 1).square() * 0.6
+    return resized(torch.randn(count, 1, 3, 3) * spread, side).addcmul(colours, contrast)
 
 
 class Tailored(Method):
@@ -61,7 +73,7 @@ class Tailored(Method):
         if untrained:
             shapes, base = base.shapes, Base()
             base.shapes = shapes
-        likenesses, self.bare = zip(*(studied(base, person) for person in people), strict=True)
+        likenesses = [studied(base, person) for person in people]
         together = Likeness(
             *(torch.cat(each) for each in zip(*(vars(one).values() for one in likenesses), strict=True))
         )
@@ -70,6 +82,7 @@ class Tailored(Method):
             for convolution in part.children():
                 convolution.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.optimiser = Optimiser(self.net, RATE)
+        self.total_steps = statistics.geometric_mean(most_steps(person.count) for person in people)
         # What is left of a stranger's build in their gestures must not change whose face is painted.
         self.residues = self.shapes.strangers(1024) @ self.net.guide.to_gestures
 
@@ -77,9 +90,8 @@ class Tailored(Method):
         guides = self.net.guide(batch.planes, batch.points, side=self.net.size)
         guides.gestures.add_(self.residues[torch.as_tensor(rng.integers(len(self.residues), size=len(batch.planes)))])
         who = torch.arange(len(self.people)).repeat_interleave(len(batch.picks[0]))
-        true, drawn = (
-            each.exp() * MID_TONE for each in (guides.own, self.net(who, guides, disguised_openings(guides)))
-        )
+        drawn = self.net(who, guides, in_other_light(disguised_openings(guides)))
+        true, drawn = (each.exp() * MID_TONE for each in (guides.own, with_openings(drawn, guides)))
         return Attempt(lit_as(drawn, true, batch.mask), true)
 
     def swapped(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
@@ -93,10 +105,8 @@ class Tailored(Method):
         # From one frame only the surest signs of build can be told from expression. From footage, more can.
         pull = self.shapes.personal(STRICT, steepness=3)
         push = own @ pull + (own - theirs) @ (self.shapes.personal(BOLD) - pull)
-        # Where hair always hid the person, the face that is there stays; but its brows never do.
-        cover = (self.bare[target] * 2.5).clamp(max=1).maximum(oval(CELLS, 0.38, 0.42, 0.54))
         tone = torch.as_tensor(self.people[target].tone)
-        return Direction(self.net.only(target), tone, cover, pull, push)
+        return Direction(self.net.only(target), tone, pull, push)
 
     def finished(self, source: int, target: int) -> Direction:
         """With what one close view shows that is too fine for the crop, if the footage is that large."""
@@ -113,8 +123,8 @@ class Tailored(Method):
         return direction
 
     def defaults(self, target: int) -> dict[str, float]:
-        lows, highs = np.quantile(self.people[target].poses, (0.01, 0.99), axis=0).tolist()
+        lows, highs = np.quantile(poses_of(self.people[target].samples), (0.01, 0.99), axis=0).tolist()
         limits = {}
         for (name, allowance), low, high in zip(POSE_ALLOWANCE.items(), lows, highs, strict=True):
-            limits |= {f"least_{name}": round(low - allowance, 1), f"most_{name}": round(high + allowance, 1)}
+            limits |= {f"least_{name}": round(min(low, 0) - allowance, 1), f"most_{name}": round(max(high, 0) + allowance, 1)}
         return limits
