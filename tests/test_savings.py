@@ -90,3 +90,18 @@ def test_a_face_that_the_crop_keeps_pace_with_is_not_taken_for_still(step, astro
     frames = (Frame(Canvas.of(np.roll(astronaut, each, 1))) for each in shifts)
     places = np.array([faces[0].landmarks[:, 0].mean() for _, faces in faces_in(frames, Finder())])
     assert np.ptp(places - shifts) < 1
+
+
+def test_an_empty_room_is_searched_again_only_when_a_small_face_enters(astronaut, seen):
+    room = cv2.resize(astronaut[:60, :60], (512, 288))
+    entered = room.copy()
+    entered[100:164, 200:280] = cv2.resize(astronaut, (80, 64), interpolation=cv2.INTER_AREA)
+
+    def counts(pictures):
+        seen.clear()
+        return [len(faces) for _, faces in faces_in((Frame(Canvas.of(each)) for each in pictures), Finder())]
+
+    Finder().detector(Canvas.of(room), 512)
+    one_search = len(seen)
+    assert counts([room] * 60) == [0] * 60 and len(seen) == one_search
+    assert counts([room] * 30 + [entered] * 30) == [0] * 30 + [1] * 30

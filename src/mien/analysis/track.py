@@ -45,6 +45,12 @@ def scene_of(canvas: Canvas) -> np.ndarray:
     return thumbnail(canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
 
 
+def overview_of(canvas: Canvas) -> np.ndarray:
+    """Fine enough that the smallest face which a search can find would alter it."""
+    (width, height), side = canvas.size_wh, VIDEO_SIDE // 4
+    return canvas.crop(scaling(side / width, side / height), (side, side))
+
+
 def change(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_L1) / first.size
 
@@ -102,6 +108,7 @@ class Tracker(Generic[AnyFrame]):
         self.numbers = itertools.count()
         self.scene: np.ndarray | None = None
         self.since_search = 0
+        self.empty: np.ndarray | None = None  # an overview of the last picture searched, if it showed nobody
 
     def follow(
         self, frames: Iterable[AnyFrame], known: Sequence[Face] | None = None
@@ -179,6 +186,10 @@ class Tracker(Generic[AnyFrame]):
     def search(self, longest_side: int) -> None:
         slot, self.since_search = self.window[-1], 0
         canvas, newcomers = slot.frame.canvas, []
+        overview = None if slot.points else overview_of(canvas)
+        unchanged = overview is not None and self.empty is not None and greatest_change(overview, self.empty) <= STILL
+        if unchanged and longest_side == VIDEO_SIDE:
+            return
         for track in slot.points:
             track.unconfirmed += 1
         for detection in self.finder.detector(canvas, longest_side):
@@ -192,6 +203,7 @@ class Tracker(Generic[AnyFrame]):
         for detection, fit in zip(newcomers, fits, strict=True):
             if fit.confidence >= SURE and not slot.owner(box_around(fit.points)):
                 self.admit(detection, fit)
+        self.empty = None if newcomers else overview
 
     def confirm(self, track: Track, detection: Detection) -> bool:
         """Add what was seen to the track, or end it if a dissolve has slowly turned it into someone else."""
