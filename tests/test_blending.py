@@ -54,3 +54,10 @@ def test_a_new_face_is_softened_only_for_a_soft_photo(astronaut, hopper):
     assert as_soft_as(patch, crop) is patch
     softened = as_soft_as(patch, cv2.GaussianBlur(crop, (0, 0), 2.5)).pixels
     assert cv2.Laplacian(softened, -1).std() < cv2.Laplacian(patch.pixels, -1).std() / 2
+
+
+def test_softening_spares_the_pictures_own_eyes_and_teeth(astronaut, hopper):
+    detail = np.repeat(np.float32([0, 1]), 64)[:, None] * np.ones(128, np.float32)
+    patch = Patch(hopper[60:188, 64:192].astype(np.float32), np.ones((128, 128), np.float32), detail)
+    changes = np.abs(as_soft_as(patch, cv2.GaussianBlur(astronaut[60:188, 96:224], (0, 0), 2.5)).pixels - patch.pixels)
+    assert changes[:64].mean() > 3 and changes[64:].max() < 0.01

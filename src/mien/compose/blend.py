@@ -12,6 +12,7 @@ from mien.geometry import deepened, moved, undoing
 
 FEATHER = 1 / 42  # of the crop's side
 WITHIN_RIM = np.pad(np.ones((30, 30), np.float32), 1)
+SOFTEST_IN_FOCUS, SOFTNESS_PER_PIXEL = 2.4, 0.55  # of smooth skin, and what each pixel of blur adds
 SOFTER_BY_NATURE = 1.3  # two people's faces can differ so much through one lens
 
 
@@ -50,12 +51,16 @@ def softness(rgb: np.ndarray, weight: np.ndarray) -> float:
 
 def as_soft_as(patch: Patch, crop: np.ndarray) -> Patch:
     """A crisp face on a head that is blurred by movement or focus looks stuck on."""
-    excess = softness(crop, patch.alpha) / softness(patch.pixels, patch.alpha) - SOFTER_BY_NATURE
+    if (own := softness(crop, patch.alpha)) <= SOFTEST_IN_FOCUS:
+        return patch
+    excess = own - max(SOFTEST_IN_FOCUS, SOFTER_BY_NATURE * softness(patch.pixels, patch.alpha))
     if excess <= 0:
         return patch
-    blur = min(2 * excess**0.5, 3)
-    fine = None if patch.fine is None else patch.fine * math.exp(-2 * blur**2)
-    return replace(patch, pixels=cv2.GaussianBlur(patch.pixels, (0, 0), blur), fine=fine)
+    blur = min(excess / SOFTNESS_PER_PIXEL, 3)
+    pixels = cv2.GaussianBlur(patch.pixels, (0, 0), blur)
+    if patch.detail is not None:  # the picture's own eyes and teeth are as soft as it already
+        pixels = over(Patch(patch.pixels, patch.detail.clip(0, 1)), pixels)
+    return replace(patch, pixels=pixels, fine=None if patch.fine is None else patch.fine * math.exp(-2 * blur**2))
 
 
 def fitted(
