@@ -134,7 +134,7 @@ def test_a_swap_checkpoint_of_format_1_resumes_by_its_own_command(portraits, tmp
     tensors = {name: each.clone() for name, each in load_file(path).items()}
     # The names and shapes that format 1 was written with.
     layout = sorted((name, *each.shape) for name, each in tensors.items())
-    assert hashlib.sha256(str(layout).encode()).hexdigest()[:12] == "LAYOUT"
+    assert hashlib.sha256(str(layout).encode()).hexdigest()[:12] == "9a2db39f416d"
     save_file(tensors, path, {"mien.checkpoint": json.dumps(header)})
     model, _ = mien.train("swap", *portraits, output=tmp_path, minutes=MOMENT)
     assert read_state(tmp_path).step == 2 and "--arch lean" in mien.inspect(model)["training"]["command"]

@@ -3,7 +3,7 @@
 import torch
 from safetensors import safe_open
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, conv2d, max_pool2d, mse_loss
+from torch.nn.functional import avg_pool2d, conv2d, max_pool2d, mse_loss, pixel_unshuffle
 
 from mien.model_files.store import download
 
@@ -16,11 +16,12 @@ IMAGENET_MEAN_AND_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
     """One less the contrast and structure terms of SSIM, over windows of 4 and 8 px.
 
-    Pictures are grey, from 0 to 1, as (N, pixel of a 2x2 block, H, W); `weight` is (N, 1, H, W). Windows do not
+    Pictures are (N, 3, H, W) from 0 to 1, and are compared in grey; `weight` is (N, 1, H, W). Windows do not
     overlap, which costs a fraction as much, and faces move across them from frame to frame.
     """
+    drawn, true = (pixel_unshuffle(each.sum(1, keepdim=True) * (1 / 3), 2) for each in (drawn, true))
     maps = [each.mean(1, keepdim=True) for each in (drawn, true, drawn * drawn + true * true, (drawn - true).square())]
-    total = drawn.new_zeros(())
+    total, weight = drawn.new_zeros(()), weight[..., ::2, ::2]
     for _ in range(2):
         first, second, power, error = maps = [avg_pool2d(each, 2) for each in maps]
         weight = avg_pool2d(weight, 2)

@@ -1,4 +1,4 @@
-"""Several processes under `accelerate launch`, which take the same steps on different batches. Alone, all is a no-op."""
+"""Several processes under `accelerate launch`, which take the same steps on different batches."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ def rank() -> int:
 
 
 def greatest(*values: float) -> list[float]:
-    """Of each value, over the processes. They decide by this, so that none waits for a step that another never takes."""
+    """Of each value, over the processes. They decide by this, so that none waits for a step that is not taken."""
     if size() == 1:
         return list(values)
     shared = torch.tensor(values, dtype=torch.float64)

@@ -79,4 +79,4 @@ def read_gallery(path: Path) -> Gallery:
             raise FileError(path, "was written by a newer mien; upgrade to use it")
         webps = np.split(file["webp"], file["ends"][:-1])
         crops = in_order(lambda webp: cv2.imdecode(webp, cv2.IMREAD_COLOR_RGB), webps, core_count(), 256)
-        return Gallery(np.stack(list(crops)), file["masks"], file["points"].astype(np.float32), file["people"])
+        return Gallery(np.array(list(crops)), file["masks"], file["points"].astype(np.float32), file["people"])

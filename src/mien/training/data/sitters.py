@@ -57,6 +57,13 @@ def importance(sample: Sample) -> np.ndarray:
     return cv2.blur(features, (5, 5))
 
 
+def surely_bare(sample: Sample) -> np.ndarray:
+    """Wisps of hair at the mask's edge would be learned as skin, so it is drawn in above the eyes' line."""
+    side = len(sample.mask)
+    inner = cv2.erode(cv2.multiply(cv2.subtract(sample.mask, 170), 3), np.ones((side // 20 + 1,) * 2))  # type: ignore[call-overload]
+    return np.where(np.arange(side)[:, None] < side * 0.4, inner, sample.mask)
+
+
 def tone_of(sample: Sample) -> np.ndarray:
     return np.array(cv2.mean(sample.crop, sample.mask // 128)[:3]) + 1
 
@@ -90,7 +97,7 @@ class Sitter:
         self.samples += [mirrored(self.samples[index]) for index in np.flatnonzero(unseen)]
         self.has_spare, self.held_out = bool(spared), [samples[index] for index in spared] or samples
         self.crops = np.stack([sample.crop for sample in self.samples])
-        self.masks = np.stack([np.stack([sample.mask, importance(sample)]) for sample in self.samples])
+        self.masks = np.stack([np.stack([surely_bare(sample), importance(sample)]) for sample in self.samples])
         self.points = np.array([sample.landmarks for sample in self.samples], np.float32)
         self.tones = np.array([tone_of(sample) for sample in self.samples], np.float32)
         self.tone, self.identity = np.median(self.tones, axis=0), identity_of(self.samples)

@@ -11,7 +11,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SIZE, CELLS = 128, 32
+from mien.training.nets.warps import CELLS, centres, fetched, places, shifts
+
+SIZE = 128
 BLACK = 16.0
 LIGHTS = 4
 # The upper and the lower edge of each eye and of the gap between the lips, from left to right.
@@ -20,50 +22,14 @@ EDGES = (
     *((36, 41, 40, 39, 39), (42, 47, 46, 45, 45), (60, 67, 66, 65, 64)),
 )
 MARGIN = 2.5  # pixels of a 128 px crop that are seen round each opening
-KEPT_RIMS = 0.5, 2.0  # the same, that are kept round the eyes and the mouth
+KEPT_RIMS = 0.5, 2.5  # the same, that are kept round the eyes and the mouth
+EXPRESSIONS = (2 * 54, 2 * 48), (2 * 66 + 1, 2 * 62 + 1)  # the mouth's width and its gap, among the 136 numbers
+WARINESS = 100
 SNUG, LOOSE = 0.023, 0.055  # how near to each landmark a map follows it
-
-
-def centres(side: int) -> Tensor:
-    return (torch.arange(side) + 0.5) * (2 / side) - 1
-
-
-def places(side: int) -> Tensor:
-    """(2, side, side): x and y."""
-    return torch.stack(torch.meshgrid(centres(side), centres(side), indexing="xy"))
 
 
 def unit_points(points: Tensor, side: int) -> Tensor:
     return (points + 0.5) * (2 / side) - 1
-
-
-def shifts(start: Tensor, end: Tensor, reach: float) -> Tensor:
-    """(N, 2, CELLS, CELLS): the smooth movement that takes points from `start` to `end`.
-
-    By moving least squares (Schaefer et al. 2006), which needs no solver and so runs in any ONNX runtime.
-    """
-    grid = places(CELLS).flatten(1)
-    (x, y), moves = start.split(1, 2), end - start
-    nearness = torch.cat([x * x + y * y + reach**2, -2 * start, torch.ones_like(x)], 2) @ torch.cat(
-        [torch.ones_like(grid[:1]), grid, grid.square().sum(0, keepdim=True)]
-    )
-    terms = torch.cat([torch.ones_like(x), x, y, x * x, x * y, y * y, moves, moves * x, moves * y], 2)
-    sums = terms.transpose(1, 2) @ (1 / (nearness * nearness))
-    x, y, xx, xy, yy, move, by_x, by_y = (sums[:, 1:] / sums[:, :1]).split([1, 1, 1, 1, 1, 2, 2, 2], 1)
-    xx, xy, yy = xx - x * x + 1e-3, xy - x * y, yy - y * y + 1e-3
-    across, down, area = grid[0] - x, grid[1] - y, xx * yy - xy * xy
-    first, second = (across * yy - down * xy) / area, (down * xx - across * xy) / area
-    return (move + (by_x - move * x) * first + (by_y - move * y) * second).reshape(-1, 2, CELLS, CELLS)
-
-
-def resized(maps: Tensor, side: int) -> Tensor:
-    return functional.interpolate(maps, (side, side), mode="bilinear")
-
-
-def fetched(maps: Tensor, shift: Tensor, side: int, mode: str = "bilinear") -> Tensor:
-    """`maps` as seen through `shift`, at any size."""
-    grid = ((shift if side == CELLS else resized(shift, side)) + places(side)).permute(0, 2, 3, 1)
-    return functional.grid_sample(maps, grid, mode, "border", align_corners=False)
 
 
 def openings(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
@@ -106,9 +72,16 @@ class Shapes(nn.Module):
         values, vectors = torch.linalg.eigh(means.T.cov() - self.within * (1 / counts).mean())
         self.between.copy_(vectors * values.clamp(min=0) @ vectors.T)
 
-    def personal(self, boldness: float = 1.0, steepness: float = 1.0) -> Tensor:
-        """(136, 136): from a face's offsets, as a row, to the part of them that is likely to be its owner's build."""
-        root = torch.linalg.cholesky(self.within.double())
+    def personal(self, boldness: float = 1.0, steepness: float = 1.0, *, wary: bool = False) -> Tensor:
+        """(136, 136): from a face's offsets, as a row, to the part of them that is likely to be its owner's build.
+
+        If `wary`, a smile or an open mouth is never taken for build, although some people wear one in every picture.
+        """
+        within = self.within.double()
+        for first, second in EXPRESSIONS if wary else ():
+            way = self.within[first] - self.within[second]
+            within = within + way[:, None] * way * (WARINESS / (way[first] - way[second]))
+        root = torch.linalg.cholesky(within)
         whiten = root.inverse()
         ratios, ways = torch.linalg.eigh(whiten @ self.between.double() @ whiten.T)
         odds = (ratios.clamp(min=0) * boldness) ** steepness

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.training.nets.blocks import Rise, layer, plain_block, quiet_head
-from mien.training.nets.guides import CELLS, LIGHTS, SIZE, Guides, Shapes, fetched
+from mien.training.nets.guides import LIGHTS, SIZE, Guides, Shapes
+from mien.training.nets.warps import CELLS, fetched, mixed
 from mien.training.processor import autocast, fast_dtype
 
 TRAITS, CODE, MANNER = 24, 48, 32
@@ -96,7 +97,7 @@ class Painter(nn.Module):
     def forward(self, likeness: Likeness, guides: Guides, seen: Tensor) -> Tensor:
         """The new colours. `seen` is the face's own, of which only the window counts."""
         rough = fetched(likeness.colours, guides.to_rest, SIZE)
-        rough = rough.lerp(seen, guides.window)
+        rough = mixed(rough, seen, guides.window)
         traits = torch.cat([fetched(likeness.traits, guides.to_rest, CELLS), guides.to_rest * 8], 1)
         with autocast():
             code, at_64 = self.code(code_of(guides)), blocks_of(torch.cat([rough * 2, guides.window], 1))

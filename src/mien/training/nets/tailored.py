@@ -7,15 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.training.nets.blocks import gaussian_blur, layer, plain_block, quiet_head
-from mien.training.nets.guides import BLACK, CELLS, LOOSE, SIZE, Guide, Guides, centres, fetched, resized, shifts, unit_points
+from mien.training.nets.guides import BLACK, LOOSE, SIZE, Guide, Guides, unit_points
 from mien.training.nets.painter import Base, Likeness, blocks_of, pixels_of, retouched
+from mien.training.nets.warps import CELLS, centres, fetched, mixed, resized, shifts
 from mien.training.processor import autocast
 
 # A likeness is stored divided by these, and so learns that much faster than the painter.
 COLOUR_PACE, TRAIT_PACE = 3.0, 10.0
 MOST_RECOLOURING = 0.3  # of an iris
 LIGHT_SPREAD = 4.4  # cells
-LIP_SHARE = 0.5  # of the way to the person's thickness: thinner lips are harder to read
+LIP_SHARE = 0.3  # of the way to the person's thickness: thinner lips are harder to read
+CONTRAST_RANGE = 0.7, 1.25
 SHARPEN = 0.5  # about as much as drawing, moving and pasting soften a face
 
 
@@ -26,17 +28,33 @@ def finer(planes: Tensor) -> Tensor:
     return planes - functional.conv2d(planes, kernel, padding=1, groups=3)
 
 
+def light_and_hue(colours: Tensor) -> tuple[Tensor, Tensor]:
+    light = colours.mean(1, keepdim=True)
+    return light, colours - light
+
+
 def relit(painted: Tensor, guides: Guides) -> Tensor:
-    """In the face's own broad light, so that it suits the eyes and teeth that are kept."""
-    gap = functional.avg_pool2d(guides.own - painted, int(painted.shape[2]) // CELLS)
-    gap, weight = gaussian_blur(torch.cat([gap * guides.skin, guides.skin], 1), LIGHT_SPREAD).split([3, 1], 1)
-    return painted + resized(gap / weight, int(painted.shape[2]))
+    """In the face's own broad light, and nearer to its contrast and richness of colour."""
+    side = int(painted.shape[2])
+    cells = functional.avg_pool2d(torch.cat([guides.own, painted], 1), side // CELLS)
+    broad, weight = gaussian_blur(torch.cat([cells * guides.skin, guides.skin], 1), LIGHT_SPREAD).split([6, 1], 1)
+    broad = broad / weight
+    own, new = (
+        [(part.abs() * guides.skin).sum((1, 2, 3), keepdim=True) + 1e-4 for part in light_and_hue(each)]
+        for each in (cells - broad).split(3, 1)
+    )
+    contrast, richness = (own[0] / new[0]).sqrt().clamp(*CONTRAST_RANGE), (own[1] / new[1]).clamp(max=1)
+
+    def matched(colours: Tensor) -> Tensor:
+        return colours * richness + colours.mean(1, keepdim=True) * (contrast - richness)
+
+    return matched(painted) + resized(broad[:, :3] - matched(broad[:, 3:]), side)
 
 
 def with_openings(painted: Tensor, guides: Guides) -> Tensor:
     """Blinks, gaze, teeth and tongue are the face's own, whatever the painter has or has not seen."""
     recolouring = (painted - guides.own).clamp(-MOST_RECOLOURING, MOST_RECOLOURING)
-    return painted.lerp(guides.own.addcmul(recolouring, guides.iris), guides.eyes + guides.mouth)
+    return mixed(painted, guides.own.addcmul(recolouring, guides.iris), guides.eyes + guides.mouth)
 
 
 class Finisher(nn.Module):
@@ -49,7 +67,7 @@ class Finisher(nn.Module):
 
     def forward(self, painted: Tensor, who: Tensor, guides: Guides, seen: Tensor) -> Tensor:
         rough = resized(painted, 2 * SIZE) + fetched((self.details * COLOUR_PACE)[who], guides.to_rest, 2 * SIZE)
-        rough = rough + (seen - rough) * (guides.eyes + guides.mouth - guides.iris)
+        rough = mixed(rough, seen, guides.eyes + guides.mouth - guides.iris)
         with autocast():
             output = pixels_of(self.head(self.body(blocks_of(torch.cat([rough * 2, guides.window], 1)))))
         return retouched(rough, output, guides)
@@ -83,7 +101,7 @@ class TailoredNet(nn.Module):
 
 
 def moved_and_repainted() -> tuple[Tensor, Tensor]:
-    """Two (136, 136) shares of a change of build. Moving lips to thin them would close the mouth, so they are repainted."""
+    """Two (136, 136) shares of a change of build. Lips are repainted: squeezing them would close the mouth."""
     heights = torch.arange(48, 68) * 2 + 1
     moved, is_outer_lip = torch.eye(136), torch.zeros(136)
     moved[heights[:, None], heights] = 1 / len(heights)
@@ -94,20 +112,22 @@ def moved_and_repainted() -> tuple[Tensor, Tensor]:
 class Direction(nn.Module):
     """Paints one person on a face as that face lies, and then moves it all to their build."""
 
-    def __init__(self, net: TailoredNet, tone: Tensor, pull: Tensor, push: Tensor) -> None:
+    def __init__(self, net: TailoredNet, tone: Tensor, known: Tensor, pull: Tensor, push: Tensor) -> None:
         """Points move by `push`, less `pull` times where they are."""
         super().__init__()
-        self.net, self.tone, self.pull, self.push = net, tone[:, None, None] + BLACK, pull, push
+        self.net, self.tone, self.known, self.pull, self.push = net, tone[:, None, None] + BLACK, known, pull, push
         self.to_move, self.to_repaint = moved_and_repainted()
-        self.fine: Tensor | None = None  # at rest
+        self.fine: nn.Parameter | None = None  # at rest; a constant would be stored enlarged
 
     def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, ...]:
-        size, who = self.net.size, torch.zeros_like(points[:, 0, 0]).long()
+        size, who = self.net.size, torch.zeros(1, dtype=torch.long)
         start = unit_points(points, size)
         change = self.push - start.flatten(1) @ self.pull
         moves, repainted = ((change @ share).reshape(-1, 68, 2) for share in (self.to_move, self.to_repaint))
         guides = self.net.guide(pixels.permute(0, 3, 1, 2).float(), points + repainted * (size / 2), side=size)
-        colours = relit(self.net(who, guides, guides.own), guides)
+        colours = self.net(who, guides, guides.own)
+        # Where hair always lay, the painter may draw hair, which would be a stain on someone else's skin.
+        colours = relit(colours * resized(fetched(self.known, guides.to_rest, CELLS), size), guides)
         face = with_openings(colours + finer(colours) * SHARPEN, guides).exp() * self.tone - BLACK
         flow = resized(shifts(start + moves, start, LOOSE) * (size / 2), size)
         # The forehead fades, or the crop would end in a line across it.
@@ -115,5 +135,4 @@ class Direction(nn.Module):
         outputs = face.permute(0, 2, 3, 1), alpha[:, 0], (guides.eyes + guides.mouth)[:, 0], flow.permute(0, 2, 3, 1)
         if self.fine is None:
             return outputs
-        side = self.fine.shape[-1]
-        return *outputs, (fetched(self.fine[who], guides.to_rest, side) * resized(1 - guides.window, side))[:, 0]
+        return *outputs, fetched(self.fine, guides.to_rest, int(self.fine.shape[-1]))[:, 0]

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mien.errors import FileError
 from mien.face import MIRRORED
@@ -17,8 +16,9 @@ from mien.training.data.gallery import GALLERY_NAME, read_gallery, write_gallery
 from mien.training.data.sitters import swap_framing
 from mien.training.losses import PerceptualLoss, least_squares, structural_difference
 from mien.training.nets.critics import patch_critic
-from mien.training.nets.guides import BLACK, MARGIN, SIZE, Guide, Guides, resized
+from mien.training.nets.guides import BLACK, MARGIN, SIZE, Guide, Guides
 from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
+from mien.training.nets.warps import resized
 from mien.training.optimiser import Optimiser, Rivals
 from mien.training.processor import autocast, on_gpu
 from mien.training.recipe import Export, Recipe
@@ -46,7 +46,7 @@ class SelfPortrait(nn.Module):
 
 
 class BaseRecipe(Recipe):
-    preview_caption = "People who were not trained on: a photo, that photo painted from their others, and the next person in its place."
+    preview_caption = "People not trained on: a photo, painted from their other photos, and with the next face."
 
     def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
         packed = sources[0] if sources[0].suffix == ".npz" else settings.folder / GALLERY_NAME
@@ -124,11 +124,10 @@ class BaseRecipe(Recipe):
         true, unlit = (each.clamp(max=2).exp() * MID_TONE for each in (guides.own, painted))
         face = true.lerp(lit_as(unlit, true, bare), bare)
         weight = bare / bare.mean()
-        blocks = [functional.pixel_unshuffle(each.mean(1, keepdim=True), 2) for each in (face, true)]
         losses = {
             "pixel": (face - true).abs().mean(),
             "light": ((unlit - true).abs() * bare).mean(),
-            "structure": structural_difference(*blocks, functional.avg_pool2d(weight, 2)),
+            "structure": structural_difference(face, true, weight),
         }
         if self.perceptual:
             with autocast():

@@ -22,7 +22,7 @@ from mien.training.swaps.lean import Lean
 from mien.training.swaps.losses import cycle_loss, masked, style_loss
 from mien.training.swaps.method import OUTPUTS, Batch, Method
 from mien.training.swaps.original import Original
-from mien.training.swaps.scores import Swap, results_of, swap_scores
+from mien.training.swaps.scores import Swap, results_of, swap_scores, views_of
 from mien.training.swaps.tailored import Tailored
 
 METHODS: dict[str, Callable[[list[Sitter], TrainSettings], Method]] = {
@@ -112,11 +112,14 @@ class SwapRecipe(Recipe):
 
     def advice(self, history: list[dict[str, float]], steps: int) -> list[str]:
         gaps = [missing_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
-        return [line for lines in gaps for line in lines] + [worth_of_time(self.people, history, steps >= self.total_steps)]
+        return [line for lines in gaps for line in lines] + [
+            worth_of_time(self.people, history, steps >= self.total_steps)
+        ]
 
     def export(self, source: int, target: int, name: str, description: str) -> Export:
+        self.net.eval()
         direction, samples = self.method.finished(source, target), self.people[source].held_out[:MOST_SCORED]
-        scores = swap_scores(swap_of(direction), samples, self.people[target].identity, self.finder)
+        scores = swap_scores(swap_of(direction), samples, views_of(self.people[target].samples), self.finder)
         counts = [f"{one.count} faces of person {who}" for who, one in zip(self.names, self.people, strict=True)]
         card = Card(
             task="swap",

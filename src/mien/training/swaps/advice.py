@@ -45,6 +45,4 @@ def worth_of_time(people: list[Sitter], history: list[dict[str, float]], exhaust
     gain = 1 - errors[-1] / errors[len(errors) // 2]
     if gain > STILL_GAINING:
         return f"More time would help: the error on held-out frames fell {gain:.0%} in the second half of training."
-    return (
-        "More varied footage would help, more than time: the error on held-out frames has stopped falling."
-    )
+    return "More varied footage would help, more than time: the error on held-out frames has stopped falling."

@@ -32,7 +32,7 @@ def disguised(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def toned(person: Sitter, picks: np.ndarray) -> Tensor:
-    """What the decoder should draw. The light is put back when a face is pasted, so it need not learn how that varied."""
+    """What the decoder should draw. Pasting puts the light back, so it need not learn how that varied."""
     faces = []
     for crop, tone in zip(person.crops[picks], person.tones[picks], strict=True):
         sharp = cv2.addWeighted(crop, 1 + SHARPEN, cv2.GaussianBlur(crop, (0, 0), 1), -SHARPEN, 0)

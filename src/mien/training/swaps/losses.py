@@ -18,10 +18,7 @@ def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
     """With the true picture's broad light, which pasting will put back, and so need not be learned."""
     with torch.no_grad():
         weight = shrunk(mask, CELLS).square() + 1e-6
-        old, new = (
-            gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD)
-            for each in (true, drawn)
-        )
+        old, new = (gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
         gain = functional.interpolate((old / new).clamp(0.1, 10), drawn.shape[2:], mode="bilinear")
     return drawn * gain
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from mien.training.data.sitters import Sitter
 from mien.training.losses import structural_difference
@@ -69,8 +68,7 @@ class Method(ABC):
         return {}
 
     def compared(self, drawn: Tensor, true: Tensor, weight: Tensor) -> dict[str, Tensor]:
-        blocks = (functional.pixel_unshuffle(each.mean(1, keepdim=True), 2) for each in (drawn, true))
         return {
-            "pixel loss": ((drawn - true).abs() * weight).mean() * 30,
-            "structure loss": structural_difference(*blocks, weight[..., ::2, ::2]) * 6,
+            "pixel loss": ((drawn - true).abs().sum(1, keepdim=True) * weight).mean() * 10,
+            "structure loss": structural_difference(drawn, true, weight) * 6,
         }

@@ -1,14 +1,15 @@
 """Judging a swap with mien's own models, for `mien evaluate` and for the training report."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from mien.analysis.card_portraits import identity_in
+from mien.analysis.card_portraits import canvases_of, identity_in
 from mien.analysis.finder import Finder
+from mien.analysis.identity import unit
 from mien.analysis.landmarks import Square
 from mien.compose.blend import swapped
 from mien.edits import Edit
@@ -17,11 +18,16 @@ from mien.faceset import Sample, by_person, gather_tracks, identity_of
 from mien.media.canvas import Canvas
 from mien.model_files.store import load_model
 from mien.settings import ModelName, Progress
+from mien.training.nets.blocks import oval
 
-BATCH, MOST_FRAMES = 16, 600
+BATCH, MOST_FRAMES, MOST_VIEWS = 16, 600, 16
+SKIN = np.array([170, 130, 110])
+SCENE_BIAS = 0.1  # a swap shares its light and camera with the old face, which makes the two seem more alike
+LIKE_FEATURES, SAME_FEATURES = 0.75, 0.9
 NEIGHBOURS = 4  # frames at most this far apart show flicker
 LEAST_MOVEMENT = 0.004  # of the eyes' span: a spread under this is the landmarks' own noise
 
+View = tuple[Canvas, np.ndarray]  # a picture and its points
 Swap = Callable[[np.ndarray, np.ndarray], list[Patch]]  # from crops and their points
 
 
@@ -65,8 +71,23 @@ def texture_scores(samples: Sequence[Sample], results: list[np.ndarray]) -> dict
     return {name: float(mean[1] / mean[0]) for name, mean in means.items() if mean[0]}
 
 
-def swap_scores(swap: Swap, samples: Sequence[Sample], target: np.ndarray | None, finder: Finder) -> dict[str, float]:
-    """What the footage cannot show, such as flicker in photos, is left out. `target` is the new face's identity."""
+def features_of(views: Iterable[View], finder: Finder) -> np.ndarray:
+    """An identity for each, from its features alone: hair and skin tone would sway it, and a swap changes neither."""
+    framing, rows = finder.embedder.framing, []
+    window = oval(framing.size, 0.32, 0.36, 0.52).numpy(force=True)[..., None]
+    for canvas, points in views:
+        crop = canvas.crop(framing.matrix(points), (framing.size, framing.size)) + np.float32(1)
+        relative = crop / np.average(crop, (0, 1), np.broadcast_to(window, crop.shape))
+        rows.append(finder.embedder.model(cv2.convertScaleAbs((1 + (relative - 1) * window) * SKIN)[None])[0][0])
+    return unit(np.array(rows))
+
+
+def views_of(samples: Sequence[Sample]) -> list[View]:
+    return [(Canvas.of(each.crop), each.landmarks) for each in samples[:: len(samples) // MOST_VIEWS + 1]]
+
+
+def swap_scores(swap: Swap, samples: Sequence[Sample], target: list[View], finder: Finder) -> dict[str, float]:
+    """What the footage cannot show, such as flicker in photos, is left out. `target` shows the new face."""
     results = results_of(swap, samples)
     before, after = (
         np.array(
@@ -78,12 +99,12 @@ def swap_scores(swap: Swap, samples: Sequence[Sample], target: np.ndarray | None
         for crops in ([sample.crop for sample in samples], results)
     )
     scores = {}
-    if target is not None:
-        seen = np.array([finder.embedder(Canvas.of(crop), points) for crop, points in zip(results, after, strict=True)])
-        source = identity_of(list(samples))
-        rival = 0 if finder.embedder.same_person(source, target) else seen @ source
-        scores["likeness"] = float(np.mean(seen @ target > np.maximum(rival, finder.embedder.threshold)))
-        scores["similarity"] = float(np.median(seen @ target))
+    if target:
+        seen = features_of(zip(map(Canvas.of, results), after, strict=True), finder)
+        old, new = (unit(features_of(views, finder).sum(axis=0)) for views in (views_of(samples), target))
+        rival = 0 if old @ new > SAME_FEATURES else seen @ old - SCENE_BIAS
+        scores["likeness"] = float(np.mean(seen @ new > np.maximum(rival, LIKE_FEATURES)))
+        scores["similarity"] = float(np.median(seen @ new))
     for name, gaps in (("lip following", lip_gaps), ("eyelid following", lid_gaps)):
         if len(samples) > 2 and gaps(before).std() > LEAST_MOVEMENT:
             scores[name] = float(np.nan_to_num(np.corrcoef(gaps(before), gaps(after))[0, 1]))
@@ -91,12 +112,17 @@ def swap_scores(swap: Swap, samples: Sequence[Sample], target: np.ndarray | None
 
 
 def score_swap(name: ModelName, data: Sequence[Path], progress: Progress) -> dict[str, float]:
-    """On footage to be changed. Footage of the new face may follow it; otherwise the card's portraits stand for that."""
+    """On footage to be changed. Footage of the new face may follow, in place of the portraits on the card."""
     edit, finder = Edit(model := load_model(name, "swap")), Finder()
     people, *others = (
         by_person(gather_tracks(each, finder, edit.framing, progress, MOST_FRAMES), finder) for each in data
     )
-    subject, target = (identity_in(each, model.origin, finder) for each in (model.card.subject, model.card.likeness))
+    subject = identity_in(model.card.subject, model.origin, finder)
     samples = people[0] if subject is None else max(people, key=lambda person: identity_of(person) @ subject)
-    target = identity_of(others[0][0]) if others else target
+    portraits = canvases_of(model.card.likeness, model.origin)
+    target = (
+        views_of(others[0][0])
+        if others
+        else [(each, face.landmarks) for each in portraits for face in finder.faces(each)[:1]]
+    )
     return {"faces": len(samples)} | swap_scores(edit, samples, target, finder)

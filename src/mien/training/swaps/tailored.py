@@ -6,25 +6,27 @@ import cv2
 import numpy as np
 import onnx
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.errors import blame
 from mien.model_files.store import load_model, model_path
 from mien.settings import ModelName, TrainSettings
 from mien.training.data.sitters import Sitter, poses_of
-from mien.training.nets.guides import BLACK, SIZE, Guide, resized, unit_points
+from mien.training.nets.blocks import gaussian_blur, oval
+from mien.training.nets.guides import BLACK, SIZE, Guide, unit_points
 from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
 from mien.training.nets.tailored import Direction, TailoredNet, with_openings
+from mien.training.nets.warps import CELLS, resized
 from mien.training.optimiser import Optimiser
-from mien.training.swaps.losses import MID_TONE, lit_as
+from mien.training.swaps.losses import MID_TONE, lit_as, shrunk
 from mien.training.swaps.method import Attempt, Batch, Method
 
 VIEWS = 24
 RATE = 1e-3
 STRICT, BOLD = 0.4, 2.5
 LARGEST_FINE, MOST_FINE = 384, 0.3
-POSE_ALLOWANCE = {"yaw": 20, "pitch": 22}  # degrees past the footage that the base can be trusted with
+POSE_ALLOWANCE = {"yaw": 24, "pitch": 24}  # degrees past the footage that the base can be trusted with
 
 
 def read_base(name: ModelName) -> tuple[Base, str]:
@@ -41,14 +43,19 @@ def read_base(name: ModelName) -> tuple[Base, str]:
 
 
 @torch.no_grad()
-def studied(base: Base, person: Sitter) -> Likeness:
+def studied(base: Base, person: Sitter) -> tuple[Likeness, Tensor]:
+    """The person's likeness, and the (1, 1, CELLS, CELLS) part of it that is known to be face."""
     batch = Batch.of([person], [np.unique(np.linspace(0, len(person.crops) - 1, VIEWS).round().astype(int))])
     guide = Guide(base.shapes)
     guides = guide(batch.planes, batch.points, side=batch.planes.shape[-1])
     maps = functional.adaptive_avg_pool2d(torch.cat([guides.own, batch.mask], 1), SIZE)
     colours, bare = guide.at_rest(maps, guides).split([3, 1], 1)
     views, trust = base.student(colours, bare, guides)
-    return merged(views, trust[None, None])
+    seen = shrunk(bare.mean(0, keepdim=True), CELLS)
+    # Brows count even under a fringe.
+    return merged(views, trust[None, None]), (gaussian_blur(seen, 0.8) * 2.5 - 0.5).clamp(0, 1).maximum(
+        oval(CELLS, 0.38, 0.45, 0.58)
+    )
 
 
 def most_steps(pictures: int) -> float:
@@ -73,7 +80,7 @@ class Tailored(Method):
         if untrained:
             shapes, base = base.shapes, Base()
             base.shapes = shapes
-        likenesses = [studied(base, person) for person in people]
+        likenesses, self.known = zip(*(studied(base, person) for person in people), strict=True)
         together = Likeness(
             *(torch.cat(each) for each in zip(*(vars(one).values() for one in likenesses), strict=True))
         )
@@ -103,10 +110,10 @@ class Tailored(Method):
             unit_points(torch.as_tensor(self.people[who].resting), self.net.size).flatten() for who in (source, target)
         )
         # From one frame only the surest signs of build can be told from expression. From footage, more can.
-        pull = self.shapes.personal(STRICT, steepness=3)
-        push = own @ pull + (own - theirs) @ (self.shapes.personal(BOLD) - pull)
+        pull = self.shapes.personal(STRICT, steepness=3, wary=True)
+        push = own @ pull + (own - theirs) @ (self.shapes.personal(BOLD, wary=True) - pull)
         tone = torch.as_tensor(self.people[target].tone)
-        return Direction(self.net.only(target), tone, pull, push)
+        return Direction(self.net.only(target), tone, self.known[target], pull, push)
 
     def finished(self, source: int, target: int) -> Direction:
         """With what one close view shows that is too fine for the crop, if the footage is that large."""
@@ -119,12 +126,15 @@ class Tailored(Method):
             planes = torch.as_tensor(view.crop).permute(2, 0, 1)[None].float()
             guides = self.net.guide(planes, torch.as_tensor(view.landmarks[None]).float(), side=side)
             maps = torch.as_tensor(fine).float().clamp(-MOST_FINE, MOST_FINE) * (1 - guides.window)
-            direction.fine = self.net.guide.at_rest(maps, guides, side, "bicubic")
+            direction.fine = nn.Parameter(self.net.guide.at_rest(maps, guides, side, "bicubic"))
         return direction
 
     def defaults(self, target: int) -> dict[str, float]:
         lows, highs = np.quantile(poses_of(self.people[target].samples), (0.01, 0.99), axis=0).tolist()
-        limits = {}
+        limits: dict[str, float] = {}
         for (name, allowance), low, high in zip(POSE_ALLOWANCE.items(), lows, highs, strict=True):
-            limits |= {f"least_{name}": round(min(low, 0) - allowance, 1), f"most_{name}": round(max(high, 0) + allowance, 1)}
+            limits |= {
+                f"least_{name}": round(min(low, 0) - allowance, 1),
+                f"most_{name}": round(max(high, 0) + allowance, 1),
+            }
         return limits
