@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import pixel_unshuffle
 
 from mien.face import mean_face_framing
 from mien.model_files.card import Card
@@ -55,11 +54,8 @@ class RestoreRecipe(RepairRecipe):
         return cv2.resize(small, (PART, PART), interpolation=cv2.INTER_CUBIC), sound
 
     def difference(self, drawn: Tensor, true: Tensor) -> Tensor:
-        greys, true_greys = (pixel_unshuffle(each[:, 1:2] / 2 + 0.5, 2) for each in (drawn, true))
-        return (
-            super().difference(drawn, true)
-            + structural_difference(greys, true_greys, torch.ones_like(greys[:, :1])) * 0.1
-        )
+        new, old = (each / 2 + 0.5 for each in (drawn, true))
+        return super().difference(drawn, true) + structural_difference(new, old, torch.ones_like(new[:, :1])) * 0.1
 
     def exports(self) -> dict[str, Export]:
         card = Card(
