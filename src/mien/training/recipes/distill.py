@@ -180,6 +180,8 @@ class DistillRecipe(Recipe):
         card = replace(
             own,
             arch="",
+            scores={},
+            training={},
             data=f"{self.data}, as changed by {self.teacher.citation}, which learned from: {own.data}",
             licence=f"That of its own pictures, and its teacher's: {own.licence}",
             defaults=own.defaults | ({"reach": UpscalerStudent.reach} if self.enlarges else {}),
