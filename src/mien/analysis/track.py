@@ -144,9 +144,13 @@ class Tracker(Generic[AnyFrame]):
             self.carry(track, fit, slot)
         if slot.cut and self.since_search:
             self.search(VIDEO_SIDE)  # the last chance for whoever entered late in the shot before
+        # On fixed frames, so that a part of a video is searched where the whole would be.
+        scheduled = (
+            frame.index % DETECT_EVERY == 0 and bool(self.window) and self.window[-1].frame.index == frame.index - 1
+        )
         self.window.append(slot)
         self.scene, self.since_search = scene, self.since_search + 1
-        if slot.cut or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
+        if slot.cut or scheduled or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
             self.search(max(search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE)
 
     def rest(self, track: Track, glance: np.ndarray, slot: Slot[AnyFrame]) -> bool:
