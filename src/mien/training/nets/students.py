@@ -7,8 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.training.nets.blocks import Rise, layer, plain_block, quiet_head, to_planes
-from mien.training.nets.guides import MARGIN, SNUG, fetched, openings, resized, shifts, unit_points
+from mien.training.nets.guides import MARGIN, SNUG, openings, unit_points
 from mien.training.nets.repairers import LeanUpscaler
+from mien.training.nets.warps import fetched, resized, shifts
 from mien.training.processor import autocast
 
 SIZE_STEP = 16  # a face's side must be a multiple
@@ -105,12 +106,14 @@ class PortraitStudent(FaceStudent):
 
     def answers(self, pixels: Tensor, *others: Tensor) -> dict[str, Tensor]:
         planes, points = to_planes(pixels).contiguous(), unit_points(others[0], self.size)
-        each = torch.zeros_like(points[:, 0, 0]).long()  # indexing by this repeats a map for a batch of any size
         with autocast(False):
             to_rest, outside = shifts(points, self.rest, SNUG), torch.minimum(*openings(points, self.size))
             window, kept = ((MARGIN - outside) / 2).clamp(0, 1), (1 / 3 - outside / 1.5).clamp(0, 1)
-            laid = fetched((self.portrait * PORTRAIT_PACE)[each], to_rest, self.size)
+            laid = fetched(self.portrait * PORTRAIT_PACE, to_rest, self.size)
             build = self.build((points - self.rest).flatten(1)).view(-1, 2, FLOW_CELLS, FLOW_CELLS)
+            flow = resized(build * 4, self.size).permute(0, 2, 3, 1)
+            side = self.shapes.get("fine", (0,))[0]
+            fine = None if self.fine is None else fetched(self.fine, to_rest, side) * resized(1 - window, side)
         # The eyes and the inside of the mouth are the face's own, whatever its light.
         middle = slice(self.size // 4, -self.size // 4)
         tone = planes[..., middle, middle].mean((2, 3), keepdim=True)
@@ -119,8 +122,5 @@ class PortraitStudent(FaceStudent):
         if "detail" in answers:
             answers["detail"] = answers["detail"] + kept[:, 0]
         if "flow" in answers:
-            answers["flow"] = answers["flow"] + resized(build * 4, self.size).permute(0, 2, 3, 1)
-        if self.fine is not None:
-            side = self.shapes["fine"][0]
-            answers["fine"] = (fetched(self.fine[each], to_rest, side) * resized(1 - window, side))[:, 0]
-        return answers
+            answers["flow"] = answers["flow"] + flow
+        return answers if fine is None else answers | {"fine": fine[:, 0]}
