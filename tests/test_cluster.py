@@ -32,6 +32,7 @@ def cluster():
         with workers.connected(address):
             yield address
         assert not (home / "mien").exists(), "a worker made a signing key"
+        assert not [path for path in home.glob("tmp*") if path.is_file()], "a worker left footage behind"
 
 
 @pytest.fixture(scope="module")

@@ -3,6 +3,7 @@
 import io
 import itertools
 import math
+import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -78,11 +79,12 @@ class Excerpt:
 
     @contextmanager
     def laid_out(self) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="mien-") as folder:
-            path = Path(folder, "source")
-            with path.open("wb") as file:
-                file.truncate(self.size)
-                for block, content in self.blocks.items():
-                    file.seek(block * BLOCK)
-                    file.write(content)
-            yield path
+        """On Linux the file has no name, so that a killed worker leaves no footage behind."""
+        nameless = sys.platform == "linux"
+        with tempfile.TemporaryFile() if nameless else tempfile.NamedTemporaryFile() as file:
+            file.truncate(self.size)
+            for block, content in self.blocks.items():
+                file.seek(block * BLOCK)
+                file.write(content)
+            file.flush()
+            yield Path(f"/proc/self/fd/{file.fileno()}" if nameless else file.name)

@@ -59,8 +59,10 @@ class Unsigned(Pipeline):
         self.saved.append(photo_bytes(photo, output, self.settings.quality))
 
     def frames(self, video: Video, span: Span) -> Iterator[VideoFrame]:
-        """Numbered from the start of `span`."""
-        for index, frame in enumerate(video.frames(*span, numbered=False)):
+        """Numbered by the clock, so that the detector runs on the frames where one machine would run it."""
+        first = float((video.first.pts or 0) * video.time_base)
+        for frame in video.frames(*span, numbered=False):
+            index = round((frame.time - first) * video.rate)
             yield replace(video.enlarged(frame, self.enlarger.fill) if self.enlarger else frame, index=index)
 
 
@@ -118,8 +120,10 @@ def follow_faces(pipeline: Unsigned, source: Path, span: Span, known: list[Face]
 
 
 def identify_faces(pipeline: Unsigned, source: Path, span: Span, listed: Listed) -> list[Sighting]:
+    """`listed` counts frames from the start of `span`."""
     with Video(source, pipeline.scale) as video:
-        placed = replace(pipeline, face_file=GivenFaces(listed)).with_faces(pipeline.frames(video, span), source)
+        frames = (replace(frame, index=index) for index, frame in enumerate(pipeline.frames(video, span)))
+        placed = replace(pipeline, face_file=GivenFaces(listed)).with_faces(frames, source)
         return [
             Sighting(frame.time, [pipeline.finder.identified(frame.canvas, face) for face in faces])
             for frame, faces in placed

@@ -6,6 +6,7 @@ import os
 import pickle
 import signal
 import socket
+import textwrap
 import threading
 import uuid
 from collections import deque
@@ -50,6 +51,12 @@ def check_answers(address: str) -> None:
         socket.create_connection((host, port), SECONDS_TO_ANSWER).close()
 
 
+def pass_on(news: dict[str, Any], ignore_prefix: bool) -> None:
+    """Ray has no setting that keeps its news of lost workers off stdout, where results go."""
+    for line in news["lines"]:
+        log.warning("Ray: %s", textwrap.shorten(line, 200))
+
+
 @contextmanager
 def connected(address: str) -> Iterator[None]:
     if address != "auto":
@@ -66,7 +73,8 @@ def connected(address: str) -> Iterator[None]:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray puts its own in place
-        yield
+        with patch("ray._private.worker.print_to_stdstream", pass_on):
+            yield
     finally:
         ray.shutdown()
 
