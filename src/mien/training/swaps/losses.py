@@ -6,12 +6,16 @@ from torch.nn import functional
 
 from mien.compose.colour import CELLS, LIGHT_SPREAD
 from mien.training.nets.blocks import gaussian_blur
+from mien.training.nets.warps import resized
 
 MID_TONE = 0.55  # skin of any tone is brought to this before it is compared
 
 
 def shrunk(maps: Tensor, side: int) -> Tensor:
-    return maps if maps.shape[2] == side else functional.avg_pool2d(maps, maps.shape[2] // side)
+    if (step := maps.shape[2] // side) == 1:
+        return maps
+    weights = torch.eye(side).repeat_interleave(step, 1) / step
+    return weights @ (maps @ weights.T)
 
 
 def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
@@ -19,7 +23,7 @@ def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
     with torch.no_grad():
         weight = shrunk(mask, CELLS).square() + 1e-6
         old, new = (gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
-        gain = functional.interpolate((old / new).clamp(0.1, 10), drawn.shape[2:], mode="bilinear")
+        gain = resized((old / new).clamp(0.1, 10), drawn.shape[2])
     return drawn * gain
 
 
