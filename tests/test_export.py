@@ -17,7 +17,7 @@ import mien
 from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
 from mien.training.shrinking.examples import answer_of, example_of
-from mien.training.shrinking.graphs import float_convolutions, folded, mobile_bytes
+from mien.training.shrinking.graphs import float_convolutions, tidied, mobile_bytes
 from mien.training.shrinking.int8 import hidden_convolutions
 
 
@@ -143,7 +143,7 @@ def test_a_convolution_that_steers_sampling_stays_float(tmp_path):
     model.graph.node[last].input[0] = "warped"
     model.graph.node.insert(last, helper.make_node("GridSample", ["layer2", "grid"], ["warped"]))
     model.graph.node.insert(last, helper.make_node("Transpose", ["layer3"], ["grid"], perm=[0, 2, 3, 1]))
-    graph = folded(model)
+    graph = tidied(model)
     assert {node.input[1] for node in graph.graph.node if node.name in hidden_convolutions(graph)} == {
         "weight1",
         "weight3",

@@ -2,7 +2,7 @@
 
 import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,11 +10,12 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnx import ModelProto, NodeProto, TensorProto, helper
-from onnxruntime.quantization import quant_pre_process
+from onnxruntime import GraphOptimizationLevel
+from onnxruntime.quantization.quant_utils import add_pre_process_metadata
 
 from mien.errors import FileError
 from mien.model_files.card import CARD_KEY, Card
-from mien.model_files.mobile import is_mobile
+from mien.model_files.mobile import MOBILE_SUFFIX, is_mobile
 from mien.model_files.session import Model
 
 Feed = dict[str, np.ndarray]
@@ -37,12 +38,21 @@ def scratch_file(name: str) -> Iterator[Path]:
         yield Path(folder, name)
 
 
-def folded(graph: ModelProto) -> ModelProto:
-    """With constants worked out and normalisation merged into the convolutions."""
-    with scratch_file("source.onnx") as source, scratch_file("folded.onnx") as path:
-        onnx.save(graph, source)
-        quant_pre_process(source, path, skip_symbolic_shape=True)
-        graph = onnx.load(path)
+def optimised(content: bytes, level: GraphOptimizationLevel, suffix: str, without: Sequence[str] = ()) -> bytes:
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = level
+    with scratch_file(f"model{suffix}") as path:
+        options.optimized_model_filepath = str(path)
+        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], disabled_optimizers=without)
+        return path.read_bytes()
+
+
+def tidied(graph: ModelProto) -> ModelProto:
+    """With normalisation merged into the convolutions. Constants are not worked out: some become large tables."""
+    content = optimised(
+        graph.SerializeToString(), GraphOptimizationLevel.ORT_ENABLE_BASIC, ".onnx", ["ConstantFolding"]
+    )
+    add_pre_process_metadata(graph := onnx.load_from_string(content))
     for number, node in enumerate(graph.graph.node):  # nodes are chosen by name, and need not have had one
         node.name = f"n{number}"
     return graph
@@ -68,8 +78,12 @@ def probe(graph: ModelProto, names: Iterable[str], operator: str = "Identity") -
 
 
 def multiply_adds(graph: ModelProto, feed: Feed) -> int:
-    """Those of the convolutions and matrix products, as is usual."""
-    nodes = [node for node in graph.graph.node if node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm")]
+    """Those of the convolutions and matrix products, as is usual, but for any that are done once on loading."""
+    varying, nodes = set(feed), []
+    for node in graph.graph.node:
+        if varying.intersection(node.input):
+            varying.update(node.output)
+            nodes += [node] * (node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm"))
     names = [name for node in nodes for name in (*node.input[:2], node.output[0])]
     shapes = dict(zip(names, probe(graph, names, "Shape")(**feed), strict=True)) if nodes else {}
     total = 0
@@ -97,9 +111,4 @@ def onnx_bytes(graph: ModelProto, card: Card) -> bytes:
 
 def mobile_bytes(content: bytes) -> bytes:
     """With operators already fused, since a phone's runtime has no optimiser, but in no one processor's layout."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    with scratch_file("model.ort") as path:
-        options.optimized_model_filepath = str(path)
-        onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-        return path.read_bytes()
+    return optimised(content, GraphOptimizationLevel.ORT_ENABLE_EXTENDED, MOBILE_SUFFIX)

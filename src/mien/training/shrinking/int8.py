@@ -11,6 +11,7 @@ from mien.training.shrinking.graphs import Feed, copy_of, float_convolutions, sc
 
 # What may join two convolutions without leaving integers. Sampling grids and colour arithmetic need more than 8 bits.
 JOINERS = ("Relu", "LeakyRelu", "Add", "Resize", "MaxPool")
+SAMPLERS = ("GridSample", "GatherElements")  # their second input says where to look
 MOST_PICTURE_CHANNELS = 4
 LARGE = 40_000  # numbers: more than any table about landmarks holds
 
@@ -33,7 +34,7 @@ def feeding(graph: ModelProto, names: Iterable[str]) -> set[str]:
 
 
 def geometry(graph: ModelProto) -> set[str]:
-    return feeding(graph, (node.input[1] for node in graph.graph.node if node.op_type == "GridSample"))
+    return feeding(graph, (node.input[1] for node in graph.graph.node if node.op_type in SAMPLERS))
 
 
 def hidden_convolutions(graph: ModelProto) -> list[str]:

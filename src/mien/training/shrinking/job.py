@@ -113,7 +113,7 @@ def candidates(graph: ModelProto, trial: Trial, methods: Methods) -> Iterator[Mo
 
 def smallest_copy(graph: ModelProto, trial: Trial, methods: Methods, progress: Progress) -> ModelProto:
     source, differences = trial.source, []
-    for number, copy in enumerate(candidates(graphs.folded(graph), trial, methods), 1):
+    for number, copy in enumerate(candidates(graphs.tidied(graph), trial, methods), 1):
         differences.append(trial.difference(graphs.onnx_bytes(copy, source.card)))
         if differences[-1].share <= 1:
             return copy
