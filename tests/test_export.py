@@ -17,7 +17,7 @@ import mien
 from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
 from mien.training.shrinking.examples import answer_of, example_of
-from mien.training.shrinking.graphs import float_convolutions, tidied, mobile_bytes
+from mien.training.shrinking.graphs import float_convolutions, mobile_bytes, tidied
 from mien.training.shrinking.int8 import hidden_convolutions
 
 
