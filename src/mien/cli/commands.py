@@ -271,9 +271,9 @@ def serve(
 ) -> None:
     """Open mien in a web browser."""
     with reporting(), needing_extra("web"):
-        from mien import web  # type: ignore[attr-defined]
+        from mien.web import serve
 
-        web.serve(host=host, port=port, password=password)
+        serve(host=host, port=port, password=password)
 
 
 @app.command()
