@@ -39,6 +39,8 @@ class Edit:
         size, self.outputs = self.framing.size, [output.name for output in model.session.get_outputs()]
         if size < 16 or len({anchor[1:] for anchor in self.framing.anchors}) < 2:
             raise FileError(model.origin, "has a card that does not say how to frame a face")
+        # A larger batch suits a graphics chip, but overflows a processor's cache.
+        self.batch = 2 if model.session.get_providers() == ["CPUExecutionProvider"] else 16
         self.takes_points = "points" in [each.name for each in model.session.get_inputs()]
         points = np.full((1, 68, 2), size / 2) + np.random.default_rng(0).normal(0, size / 8, (68, 2))
         trial = self.run(np.zeros((1, size, size, 3), np.uint8), points)
@@ -62,8 +64,9 @@ class Edit:
 
     def __call__(self, crops: np.ndarray, points: np.ndarray) -> list[Patch]:
         """From (N, size, size, 3) uint8 RGB, and the (N, 68, 2) landmarks in their pixels."""
-        results = self.run(crops, points)
-        each = (dict(zip(results, layers, strict=True)) for layers in zip(*results.values(), strict=True))
+        parts = [slice(start, start + self.batch) for start in range(0, len(crops), self.batch)]
+        runs = (self.run(crops[part], points[part]) for part in parts)
+        each = (dict(zip(run, layers, strict=True)) for run in runs for layers in zip(*run.values(), strict=True))
         return [Patch(layers.pop("face"), layers.pop("alpha").clip(0, 1), **layers) for layers in each]
 
     def fitness(self, face: Face) -> float:

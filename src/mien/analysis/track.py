@@ -8,7 +8,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import cv2
 import numpy as np
@@ -65,14 +65,15 @@ class Track:
     unconfirmed: int = 0
     reframed: bool = True  # if so, its glance was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
-    rests: list[tuple["Slot[Any]", float]] = field(default_factory=list)  # since it was measured, with their changes
+    # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
+    rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
 
     def wake(self, points: np.ndarray, glance: np.ndarray) -> None:
         """Move its resting points toward `points`, each by its share of the change in the picture."""
-        for slot, part in self.rests:
-            if self in slot.points:
+        for held, part in self.rests:
+            if self in held:
                 share = min(part / (cv2.norm(glance, self.glance) + 1e-9), 1)
-                slot.points[self] = slot.points[self] + (points - slot.points[self]) * share
+                held[self] = held[self] + (points - held[self]) * share
         self.rests = []
 
 
@@ -159,7 +160,7 @@ class Tracker(Generic[AnyFrame]):
         if due or greatest_change(glance, track.glance) > STILL:
             return False
         slot.points[track], slot.confidence[track] = self.window[-1].points[track], self.window[-1].confidence[track]
-        track.rests.append((slot, cv2.norm(glance, track.glance)))
+        track.rests.append((slot.points, cv2.norm(glance, track.glance)))
         return True
 
     def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:

@@ -14,9 +14,7 @@ def main() -> None:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
-    # Loading libraries makes many objects and little garbage.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
     from mien.cli.commands import app
 
     app(prog_name="mien")
