@@ -17,15 +17,18 @@ COLOUR_PACE, TRAIT_PACE = 3.0, 10.0
 MOST_RECOLOURING = 0.3  # of an iris
 LIGHT_SPREAD = 4.4  # cells
 LIP_SHARE = 0.3  # of the way to the person's thickness: thinner lips are harder to read
-CONTRAST_RANGE = 0.7, 1.25
-SHARPEN = 0.5  # about as much as drawing, moving and pasting soften a face
+CONTRAST_RANGE = 0.5, 1.25
+SHARPEN, MOST_SHARPEN = 1.15, 1.8  # moving and pasting soften a face by about the first
 
 
-def finer(planes: Tensor) -> Tensor:
-    """What a 3x3 blur takes away."""
+def as_crisp_as(painted: Tensor, guides: Guides) -> Tensor:
+    """With its finest detail brought toward the face's own, since both must seem to come through one lens."""
     line = torch.tensor([0.25, 0.5, 0.25])
-    kernel = (line[:, None] * line).expand(3, 1, 3, 3).contiguous()
-    return planes - functional.conv2d(planes, kernel, padding=1, groups=3)
+    greens = torch.cat([guides.own[:, 1:2], painted[:, 1:2]], 1)
+    fine = greens - functional.conv2d(greens, (line[:, None] * line).repeat(2, 1, 1, 1), padding=1, groups=2)
+    amounts = (functional.avg_pool2d(fine.abs(), int(fine.shape[2]) // CELLS) * guides.skin).sum((2, 3), keepdim=True)
+    gain = (amounts[:, :1] / (amounts[:, 1:] + 1e-5)).sqrt() * SHARPEN
+    return painted + fine[:, 1:] * (gain.clamp(max=MOST_SHARPEN) - 1)
 
 
 def light_and_hue(colours: Tensor) -> tuple[Tensor, Tensor]:
@@ -43,7 +46,7 @@ def relit(painted: Tensor, guides: Guides) -> Tensor:
         [(part.abs() * guides.skin).sum((1, 2, 3), keepdim=True) + 1e-4 for part in light_and_hue(each)]
         for each in (cells - broad).split(3, 1)
     )
-    contrast, richness = (own[0] / new[0]).sqrt().clamp(*CONTRAST_RANGE), (own[1] / new[1]).clamp(max=1)
+    contrast, richness = (own[0] / new[0]).pow(0.6).clamp(*CONTRAST_RANGE), (own[1] / new[1]).clamp(max=1)
 
     def matched(colours: Tensor) -> Tensor:
         return colours * richness + colours.mean(1, keepdim=True) * (contrast - richness)
@@ -128,7 +131,7 @@ class Direction(nn.Module):
         colours = self.net(who, guides, guides.own)
         # Where hair always lay, the painter may draw hair, which would be a stain on someone else's skin.
         colours = relit(colours * resized(fetched(self.known, guides.to_rest, CELLS), size), guides)
-        face = with_openings(colours + finer(colours) * SHARPEN, guides).exp() * self.tone - BLACK
+        face = with_openings(as_crisp_as(colours, guides), guides).exp() * self.tone - BLACK
         flow = resized(shifts(start + moves, start, LOOSE) * (size / 2), size)
         # The forehead fades, or the crop would end in a line across it.
         alpha = resized(((guides.to_rest[:, 1:] + centres(CELLS)[:, None] + 0.97) * 4).clamp(0, 1), size)

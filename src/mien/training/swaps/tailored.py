@@ -24,7 +24,7 @@ from mien.training.swaps.method import Attempt, Batch, Method
 
 VIEWS = 24
 RATE = 1e-3
-STRICT, BOLD = 0.4, 2.5
+STRICT, BOLD = 0.4, 3.5
 LARGEST_FINE, MOST_FINE = 384, 0.3
 POSE_ALLOWANCE = {"yaw": 24, "pitch": 24}  # degrees past the footage that the base can be trusted with
 
