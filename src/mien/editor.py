@@ -13,7 +13,7 @@ from mien.analysis.card_portraits import identity_in
 from mien.analysis.finder import Finder
 from mien.analysis.glance import glance_at, greatest_change
 from mien.analysis.identity import unit
-from mien.compose.blend import changed, fitted
+from mien.compose.blend import FEATHER, SWAP_FEATHER, changed, fitted
 from mien.compose.seamless import blender_named
 from mien.edits import Edit
 from mien.errors import FileError
@@ -178,6 +178,7 @@ class Editor:
             return
         crops = [sitter.current for sitter in sitters]
         points = np.stack([transform(sitter.matrix, sitter.face.landmarks) for sitter in sitters])
+        feather = SWAP_FEATHER if edit.model.card.task == "swap" else FEATHER
         colour = self.settings.color or ("light" if edit.redraws else "none")
         for sitter, crop, patch in zip(sitters, crops, edit(np.stack(crops), points), strict=True):
             if edit.manner.bare_face_only and sitter.visible is None:
@@ -186,7 +187,7 @@ class Editor:
                 patch = replace(patch, fine=None)
             bare_face = sitter.visible if edit.manner.bare_face_only else None
             # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.
-            patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2)
+            patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2, feather=feather)
             if not patch.alpha.any():
                 continue
             strength = edit.strength * sitter.edits[edit]

@@ -10,15 +10,15 @@ from mien.compose.colour import COLOUR_MATCHERS
 from mien.face import Change, Patch
 from mien.geometry import deepened, moved, undoing
 
-FEATHER = 1 / 42  # of the crop's side
+FEATHER, SWAP_FEATHER = 1 / 42, 1 / 72  # of the crop's side; a wide edge would leave a rim of the old face
 WITHIN_RIM = np.pad(np.ones((30, 30), np.float32), 1)
 SOFTEST_IN_FOCUS, SOFTNESS_PER_PIXEL = 2.4, 0.55  # of smooth skin, and what each pixel of blur adds
 SOFTER_BY_NATURE = 1.3  # two people's faces can differ so much through one lens
 
 
-def feathered(alpha: np.ndarray) -> np.ndarray:
+def feathered(alpha: np.ndarray, feather: float = FEATHER) -> np.ndarray:
     """Fade out inside the mask's edge, so that nothing spills onto what lies beyond it."""
-    soft = cv2.GaussianBlur(alpha, (0, 0), len(alpha) * FEATHER, borderType=cv2.BORDER_CONSTANT)
+    soft = cv2.GaussianBlur(alpha, (0, 0), len(alpha) * feather, borderType=cv2.BORDER_CONSTANT)
     inside = ((soft - 0.45) * 2).clip(0, 1) * alpha
     inside[:: len(alpha) - 1] = inside[:, :: len(alpha) - 1] = 0  # pasting repeats the edge
     return inside
@@ -34,12 +34,12 @@ def movable(bare_face: np.ndarray) -> np.ndarray:
     return cv2.resize(((coarse - 0.05) * 2).clip(0, 1) * WITHIN_RIM, bare_face.shape)
 
 
-def confined(patch: Patch, bare_face: np.ndarray | None) -> Patch:
+def confined(patch: Patch, bare_face: np.ndarray | None, feather: float = FEATHER) -> Patch:
     """With soft edges, and kept to the bare face where that is given."""
     if bare_face is None:
-        return replace(patch, alpha=feathered(patch.alpha))
+        return replace(patch, alpha=feathered(patch.alpha, feather))
     flow = None if patch.flow is None else patch.flow * deepened(movable(bare_face), patch.flow)
-    return replace(patch, alpha=feathered(patch.alpha * bare_face), flow=flow)
+    return replace(patch, alpha=feathered(patch.alpha * bare_face, feather), flow=flow)
 
 
 def softness(rgb: np.ndarray, weight: np.ndarray) -> float:
@@ -64,10 +64,16 @@ def as_soft_as(patch: Patch, crop: np.ndarray) -> Patch:
 
 
 def fitted(
-    patch: Patch, crop: np.ndarray, bare_face: np.ndarray | None, colour: str = "light", *, soften: bool = True
+    patch: Patch,
+    crop: np.ndarray,
+    bare_face: np.ndarray | None,
+    colour: str = "light",
+    *,
+    soften: bool = True,
+    feather: float = FEATHER,
 ) -> Patch:
     """Confined, and given the crop's focus and colour."""
-    patch = confined(patch, bare_face)
+    patch = confined(patch, bare_face, feather)
     if soften:
         patch = as_soft_as(patch, crop)
     return replace(patch, pixels=COLOUR_MATCHERS[colour](patch, crop).clip(0, 255))
@@ -75,7 +81,7 @@ def fitted(
 
 def swapped(patch: Patch, crop: np.ndarray, bare_face: np.ndarray) -> np.ndarray:
     """The uint8 crop as a swap's patch leaves it by default. `bare_face` is float32, from 0 to 1."""
-    return changed(crop, fitted(patch, crop, bare_face)).rounded
+    return changed(crop, fitted(patch, crop, bare_face, feather=SWAP_FEATHER)).rounded
 
 
 def spread(layer: np.ndarray, like: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor
     Pictures are (N, 3, H, W) from 0 to 1, and are compared in grey; `weight` is (N, 1, H, W). Windows do not
     overlap, which costs a fraction as much, and faces move across them from frame to frame.
     """
-    drawn, true = (pixel_unshuffle(each.sum(1, keepdim=True) * (1 / 3), 2) for each in (drawn, true))
+    drawn, true = (pixel_unshuffle(each.sum(1, keepdim=True).float() * (1 / 3), 2) for each in (drawn, true))
     maps = [each.mean(1, keepdim=True) for each in (drawn, true, drawn * drawn + true * true, (drawn - true).square())]
     total, weight = drawn.new_zeros(()), weight[..., ::2, ::2]
     for _ in range(2):

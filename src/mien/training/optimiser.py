@@ -70,7 +70,7 @@ class Optimiser:
 
     def measure(self, loss: Tensor, *, keep_graph: bool = False) -> None:
         self.net.zero_grad()
-        loss.backward(inputs=list(self.net.parameters()), retain_graph=keep_graph)
+        loss.backward(inputs=[each for each in self.net.parameters() if each.requires_grad], retain_graph=keep_graph)
 
     def move(self, progress: float) -> None:
         average_gradients(self.net.parameters())

@@ -18,7 +18,7 @@ def joined(device: str) -> Iterator[None]:
 
     state = PartialState(cpu=device == "cpu" or not torch.cuda.is_available())
     yield
-    state.wait_for_everyone()
+    greatest(0)  # a barrier, but Accelerate's would look for a GPU for each process
     state.destroy_process_group()
 
 
@@ -49,7 +49,7 @@ def copy_leader(net: nn.Module) -> None:
 def average_gradients(parameters: Iterable[Tensor]) -> None:
     if size() == 1:
         return
-    weights = list(parameters)
+    weights = [each for each in parameters if each.requires_grad]
     shared = torch.cat([(torch.zeros_like(each) if each.grad is None else each.grad).flatten() for each in weights])
     distributed.all_reduce(shared)
     for weight, mean in zip(weights, (shared / size()).split([each.numel() for each in weights]), strict=True):

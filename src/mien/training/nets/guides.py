@@ -46,7 +46,7 @@ def openings(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
 
 
 def logarithms(planes: Tensor, tone: Tensor) -> Tensor:
-    return ((planes + BLACK) / tone).log()
+    return (planes + BLACK).div_(tone).log_()
 
 
 class Shapes(nn.Module):
@@ -105,11 +105,17 @@ class Guides:
     window: Tensor  # where they are seen
     eyes: Tensor  # where they are kept...
     mouth: Tensor  # ...whatever is drawn
+    from_mouth: Tensor  # how far each pixel lies outside the gap between the lips
 
     @cached_property
     def iris(self) -> Tensor:
         """What is dark in an open eye may take the new person's colour. A closed lid is not dark, and stays a lid."""
         return self.eyes * (self.own[:, 1:2] * -3 - 0.75).clamp(0, 1)
+
+    @cached_property
+    def free(self) -> Tensor:
+        """Where a painter may draw."""
+        return 1 - self.eyes - self.mouth + self.iris
 
     def halved(self) -> "Guides":
         own, window, eyes, mouth = (
@@ -140,7 +146,7 @@ class Guide(nn.Module):
         light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (logarithms(cells, tone)[:, 1:2] * skin)).sum((2, 3))
         gestures = (points - self.rest).flatten(1) @ self.to_gestures
         kept = (((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True))
-        return Guides(points, to_rest, gestures, light * 20, tone, skin, logarithms(planes, tone), window, *kept)
+        return Guides(points, to_rest, gestures, light * 20, tone, skin, logarithms(planes, tone), window, *kept, mouth)
 
     def at_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
         """`maps` of the crop, laid on the face at rest."""

@@ -27,7 +27,7 @@ def blocks_of(planes: Tensor) -> Tensor:
 
 
 def pixels_of(blocks: Tensor) -> Tensor:
-    return functional.pixel_shuffle(blocks.float().contiguous(), 2)
+    return functional.pixel_shuffle(blocks.contiguous(), 2)
 
 
 def code_of(guides: Guides) -> Tensor:
@@ -78,7 +78,7 @@ def merged(views: Likeness, trust: Tensor) -> Likeness:
 
 def retouched(rough: Tensor, output: Tensor, guides: Guides) -> Tensor:
     change, gain = output.split([3, 1], 1)
-    return rough.addcmul(change.addcmul(rough, gain), 1 - guides.mouth - guides.eyes + guides.iris)
+    return rough.addcmul(change.addcmul(rough, gain), guides.free.to(rough.dtype))
 
 
 class Painter(nn.Module):
@@ -96,11 +96,14 @@ class Painter(nn.Module):
 
     def forward(self, likeness: Likeness, guides: Guides, seen: Tensor) -> Tensor:
         """The new colours. `seen` is the face's own, of which only the window counts."""
-        rough = fetched(likeness.colours, guides.to_rest, SIZE)
-        rough = mixed(rough, seen, guides.window)
+        # Passing over whole crops costs more than the convolutions do, and half as much in 16 bits.
+        laid, seen, window = (
+            each.to(fast_dtype()) for each in (fetched(likeness.colours, guides.to_rest, SIZE), seen, guides.window)
+        )
+        rough = mixed(laid, seen, window)
         traits = torch.cat([fetched(likeness.traits, guides.to_rest, CELLS), guides.to_rest * 8], 1)
         with autocast():
-            code, at_64 = self.code(code_of(guides)), blocks_of(torch.cat([rough * 2, guides.window], 1))
+            code, at_64 = self.code(code_of(guides)), blocks_of(torch.cat([rough * 2, window], 1))
             traits = self.traits(traits.contiguous(memory_format=torch.channels_last))
             at_32 = functional.leaky_relu(self.to_32(at_64) + traits, 0.1)
             at_16 = self.to_16(at_32)
@@ -124,5 +127,6 @@ def disguised_openings(guides: Guides) -> Tensor:
     def tints(light: float, colour: float) -> Tensor:
         return torch.randn(count, 1, 1, 1) * light + torch.randn(count, 3, 1, 1) * colour
 
-    rim = guides.own * (torch.randn(count, 1, 1, 1) * 0.2) + tints(0.12, 0.08)
-    return guides.own + rim * (1 - guides.eyes - guides.mouth) + tints(0.2, 0.1) * guides.iris
+    rim = 1 - guides.eyes - guides.mouth
+    colours = guides.own * (1 + rim * (torch.randn(count, 1, 1, 1) * 0.2))
+    return colours.addcmul_(rim, tints(0.12, 0.08)).addcmul_(guides.iris, tints(0.2, 0.1))

@@ -17,6 +17,7 @@ COLOUR_PACE, TRAIT_PACE = 3.0, 10.0
 MOST_RECOLOURING = 0.3  # of an iris
 LIGHT_SPREAD = 4.4  # cells
 LIP_SHARE = 0.3  # of the way to the person's thickness: thinner lips are harder to read
+PARTED, LIP_REACH, LIP_SHADING = 1.5, 12, 0.7  # pixels, pixels and a share
 CONTRAST_RANGE = 0.5, 1.25
 SHARPEN, MOST_SHARPEN = 1.15, 1.8  # moving and pasting soften a face by about the first
 
@@ -60,6 +61,15 @@ def with_openings(painted: Tensor, guides: Guides) -> Tensor:
     return mixed(painted, guides.own.addcmul(recolouring, guides.iris), guides.eyes + guides.mouth)
 
 
+def with_lip_shading(painted: Tensor, guides: Guides) -> Tensor:
+    """Landmarks do not say how the lower lip curls, so the wider the mouth opens, the more of its own shading stays."""
+    upper, lower = (guides.points[:, index, 1, None, None, None] * (SIZE / 2) for index in (62, 66))
+    is_below = (centres(int(painted.shape[2]))[:, None] * (SIZE / 2) - upper).clamp(0, 1)
+    reach = ((lower - upper - PARTED) * 3).clamp(0, LIP_REACH) * is_below
+    share = ((reach - guides.from_mouth) * 0.25).clamp(0, LIP_SHADING)
+    return painted + (guides.own[:, 1:2] - painted[:, 1:2]) * share
+
+
 class Finisher(nn.Module):
     """Doubles the painter's size, with a sharper likeness of its own."""
 
@@ -69,8 +79,10 @@ class Finisher(nn.Module):
         self.body, self.head = nn.Sequential(layer(16, 32), plain_block(32)), quiet_head(32, 16)
 
     def forward(self, painted: Tensor, who: Tensor, guides: Guides, seen: Tensor) -> Tensor:
-        rough = resized(painted, 2 * SIZE) + fetched((self.details * COLOUR_PACE)[who], guides.to_rest, 2 * SIZE)
-        rough = mixed(rough, seen, guides.eyes + guides.mouth - guides.iris)
+        rough = resized(painted.float(), 2 * SIZE) + fetched(
+            (self.details * COLOUR_PACE)[who], guides.to_rest, 2 * SIZE
+        )
+        rough = mixed(seen, rough, guides.free)
         with autocast():
             output = pixels_of(self.head(self.body(blocks_of(torch.cat([rough * 2, guides.window], 1)))))
         return retouched(rough, output, guides)
@@ -94,12 +106,17 @@ class TailoredNet(nn.Module):
         painted = self.painter(self.likeness(who), guides.halved(), functional.avg_pool2d(seen, 2))
         return self.finisher(painted, who, guides, seen)
 
-    def only(self, person: int) -> "TailoredNet":
-        """A copy that knows nothing of the other person's face."""
+    def only(self, person: int, seen: Tensor) -> "TailoredNet":
+        """A copy without the other person's likeness. What was seldom `seen` is speckled, and so is smoothed."""
+
+        def own(maps: Tensor, spread: float) -> Tensor:
+            return mixed(gaussian_blur(maps[person, None], spread), maps[person, None], resized(seen, maps.shape[2]))
+
         copy = deepcopy(self)
-        for owner, name in ((copy, "colours"), (copy, "traits"), (copy.finisher, "details")):
-            if owner is not None:
-                setattr(owner, name, nn.Parameter(getattr(owner, name)[person, None].clone()))
+        copy.colours = nn.Parameter(own(self.colours, 2))
+        copy.traits = nn.Parameter(own(self.traits.unflatten(2, (CELLS, CELLS)), 0.7).flatten(2))
+        if copy.finisher:
+            copy.finisher.details = nn.Parameter(own(copy.finisher.details, 4))
         return copy
 
 
@@ -128,10 +145,10 @@ class Direction(nn.Module):
         change = self.push - start.flatten(1) @ self.pull
         moves, repainted = ((change @ share).reshape(-1, 68, 2) for share in (self.to_move, self.to_repaint))
         guides = self.net.guide(pixels.permute(0, 3, 1, 2).float(), points + repainted * (size / 2), side=size)
-        colours = self.net(who, guides, guides.own)
+        colours = self.net(who, guides, guides.own).float()
         # Where hair always lay, the painter may draw hair, which would be a stain on someone else's skin.
         colours = relit(colours * resized(fetched(self.known, guides.to_rest, CELLS), size), guides)
-        face = with_openings(as_crisp_as(colours, guides), guides).exp() * self.tone - BLACK
+        face = with_openings(with_lip_shading(as_crisp_as(colours, guides), guides), guides).exp() * self.tone - BLACK
         flow = resized(shifts(start + moves, start, LOOSE) * (size / 2), size)
         # The forehead fades, or the crop would end in a line across it.
         alpha = resized(((guides.to_rest[:, 1:] + centres(CELLS)[:, None] + 0.97) * 4).clamp(0, 1), size)

@@ -28,7 +28,7 @@ def shifts(start: Tensor, end: Tensor, reach: float) -> Tensor:
         [torch.ones_like(grid[:1]), grid, grid.square().sum(0, keepdim=True)]
     )
     terms = torch.cat([torch.ones_like(x), x, y, x * x, x * y, y * y, moves, moves * x, moves * y], 2)
-    sums = terms.transpose(1, 2) @ (1 / (nearness * nearness))
+    sums = terms.transpose(1, 2) @ nearness.reciprocal_().square_()
     x, y, xx, xy, yy, move, by_x, by_y = (sums[:, 1:] / sums[:, :1]).split([1, 1, 1, 1, 1, 2, 2, 2], 1)
     xx, xy, yy = xx - x * x + 1e-3, xy - x * y, yy - y * y + 1e-3
     across, down, area = grid[0] - x, grid[1] - y, xx * yy - xy * xy

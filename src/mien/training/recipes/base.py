@@ -22,7 +22,7 @@ from mien.training.nets.warps import resized
 from mien.training.optimiser import Optimiser, Rivals
 from mien.training.processor import autocast, on_gpu
 from mien.training.recipe import Export, Recipe
-from mien.training.swaps.losses import MID_TONE, lit_as
+from mien.training.swaps.losses import MID_TONE, light_gain
 
 VIEWS = 4  # of each person in a batch
 HOLD_OUT_EVERY, MOST_HELD_OUT = 50, 24  # people
@@ -120,9 +120,9 @@ class BaseRecipe(Recipe):
         chances, own = torch.rand(len(people), VIEWS, VIEWS), torch.eye(VIEWS, dtype=torch.bool)
         used = (chances < OWN_VIEW_CHANCE).where(own, chances < 0.75)
         used |= own.roll(1, 1) & ~used.any(2, keepdim=True)
-        painted = self.base.painter(self.likenesses(guides, bare, used), guides, disguised_openings(guides))
+        painted = self.base.painter(self.likenesses(guides, bare, used), guides, disguised_openings(guides)).float()
         true, unlit = (each.clamp(max=2).exp() * MID_TONE for each in (guides.own, painted))
-        face = true.lerp(lit_as(unlit, true, bare), bare)
+        face = true.lerp(unlit * light_gain(unlit, true, bare), bare)
         weight = bare / bare.mean()
         losses = {
             "pixel": (face - true).abs().mean(),
@@ -153,7 +153,7 @@ class BaseRecipe(Recipe):
         own = self.likenesses(guides, bare, others.expand(len(self.held_out), -1, -1))
         strangers = Likeness(own.colours.roll(-VIEWS, 0), own.traits.roll(-VIEWS, 0))
         faces = (self.base.painter(each, guides, guides.own).exp() * guides.tone for each in (own, strangers))
-        return [planes, *(planes.lerp(lit_as(face, planes + BLACK, bare) - BLACK, bare) for face in faces)]
+        return [planes, *(planes.lerp(face * light_gain(face, planes + BLACK, bare) - BLACK, bare) for face in faces)]
 
     def validate(self) -> dict[str, float]:
         planes, painted, _ = self.held_out_faces()

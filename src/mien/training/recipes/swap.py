@@ -60,7 +60,8 @@ class SwapRecipe(Recipe):
             Sitter(source, chosen_person(source, who, self.framing.size, self.finder, settings, progress), self.finder)
             for source, who in zip(sources, settings.who or [None] * len(sources), strict=True)
         ]
-        self.method, self.batch_size = METHODS[settings.arch](self.people, settings), 64 if on_gpu() else 16
+        self.method = METHODS[settings.arch](self.people, settings)
+        self.batch_size = 64 if on_gpu() else self.method.batch_size
         self.net, self.optimiser, self.total_steps = self.method.net, self.method.optimiser, self.method.total_steps
         self.closing_seconds = self.method.closing_seconds * len(sources) + 1
         self.pairs = [(source, len(sources) - 1 - source) for source in range(len(sources))]

@@ -15,28 +15,27 @@ def shrunk(maps: Tensor, side: int) -> Tensor:
     if (step := maps.shape[2] // side) == 1:
         return maps
     weights = torch.eye(side).repeat_interleave(step, 1) / step
-    return weights @ (maps @ weights.T)
+    return weights @ (maps @ weights.T.to(maps.dtype)).float()
 
 
-def lit_as(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
-    """With the true picture's broad light, which pasting will put back, and so need not be learned."""
-    with torch.no_grad():
-        weight = shrunk(mask, CELLS).square() + 1e-6
-        old, new = (gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
-        gain = resized((old / new).clamp(0.1, 10), drawn.shape[2])
-    return drawn * gain
+@torch.no_grad()
+def light_gain(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
+    """What gives `drawn` the true picture's broad light, which pasting will put back, and so need not be learned."""
+    weight = shrunk(mask, CELLS).square() + 1e-6
+    old, new = (gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
+    return resized((old / new).clamp(0.1, 10), drawn.shape[2]).to(drawn.dtype)
 
 
 def masked(pictures: Tensor, mask: Tensor, share: float) -> Tensor:
     """What lies outside the mask counts `1 - share` as much in any loss that follows."""
-    return pictures * (shrunk(mask, pictures.shape[2]) * share + (1 - share))
+    return pictures * (shrunk(mask, pictures.shape[2]) * share + (1 - share)).to(pictures.dtype)
 
 
 def style_loss(drawn: Tensor, true: Tensor, blur: float = 0, window: int = 0) -> Tensor:
     """How far each channel's mean and spread differ: over the whole picture, or over windows that half overlap."""
     moments = []
     for pictures in (drawn, true):
-        pictures = gaussian_blur(pictures, blur) if blur else pictures
+        pictures = gaussian_blur(pictures.float(), blur) if blur else pictures.float()
         side = min(window or pictures.shape[2], pictures.shape[2])
         mean, power = (functional.avg_pool2d(each, side, max(side // 2, 1)) for each in (pictures, pictures.square()))
         moments.append(torch.stack([mean, ((power - mean.square()).relu() + 1e-5).sqrt()]))

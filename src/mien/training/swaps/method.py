@@ -47,6 +47,7 @@ class Method(ABC):
     optimiser: Optimiser
     total_steps = float("inf")
     closing_seconds = 2.0  # for each model file
+    batch_size = 16  # on a processor
     terms = ""  # for the card, beyond those of the footage
 
     @abstractmethod

@@ -16,13 +16,13 @@ from mien.training.data.sitters import Sitter, poses_of
 from mien.training.nets.blocks import gaussian_blur, oval
 from mien.training.nets.guides import BLACK, SIZE, Guide, unit_points
 from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
-from mien.training.nets.tailored import Direction, TailoredNet, with_openings
+from mien.training.nets.tailored import Direction, TailoredNet
 from mien.training.nets.warps import CELLS, resized
 from mien.training.optimiser import Optimiser
-from mien.training.swaps.losses import MID_TONE, lit_as, shrunk
+from mien.training.swaps.losses import MID_TONE, light_gain, shrunk
 from mien.training.swaps.method import Attempt, Batch, Method
 
-VIEWS = 24
+VIEWS, MANY_PICTURES = 24, 300
 RATE = 1e-3
 STRICT, BOLD = 0.4, 3.5
 LARGEST_FINE, MOST_FINE = 384, 0.3
@@ -44,18 +44,14 @@ def read_base(name: ModelName) -> tuple[Base, str]:
 
 @torch.no_grad()
 def studied(base: Base, person: Sitter) -> tuple[Likeness, Tensor]:
-    """The person's likeness, and the (1, 1, CELLS, CELLS) part of it that is known to be face."""
+    """The person's likeness, and the (1, 1, CELLS, CELLS) share of views in which each part of it was bare."""
     batch = Batch.of([person], [np.unique(np.linspace(0, len(person.crops) - 1, VIEWS).round().astype(int))])
     guide = Guide(base.shapes)
     guides = guide(batch.planes, batch.points, side=batch.planes.shape[-1])
     maps = functional.adaptive_avg_pool2d(torch.cat([guides.own, batch.mask], 1), SIZE)
     colours, bare = guide.at_rest(maps, guides).split([3, 1], 1)
     views, trust = base.student(colours, bare, guides)
-    seen = shrunk(bare.mean(0, keepdim=True), CELLS)
-    # Brows count even under a fringe.
-    return merged(views, trust[None, None]), (gaussian_blur(seen, 0.8) * 2.5 - 0.5).clamp(0, 1).maximum(
-        oval(CELLS, 0.38, 0.45, 0.58)
-    )
+    return merged(views, trust[None, None]), gaussian_blur(shrunk(bare.mean(0, keepdim=True), CELLS), 0.8)
 
 
 def most_steps(pictures: int) -> float:
@@ -67,7 +63,7 @@ def in_other_light(colours: Tensor) -> Tensor:
     """Footage has one light and one contrast, and the faces that it will be put on have any."""
     count, side = len(colours), colours.shape[2]
     contrast, spread = (torch.randn(count, 1, 1, 1) * 0.3 + 0.15).exp(), torch.rand(count, 1, 1, 1).square() * 0.6
-    return resized(torch.randn(count, 1, 3, 3) * spread, side).addcmul(colours, contrast)
+    return colours.mul_(contrast).add_(resized(torch.randn(count, 1, 3, 3) * spread, side))
 
 
 class Tailored(Method):
@@ -80,7 +76,7 @@ class Tailored(Method):
         if untrained:
             shapes, base = base.shapes, Base()
             base.shapes = shapes
-        likenesses, self.known = zip(*(studied(base, person) for person in people), strict=True)
+        likenesses, self.seen = zip(*(studied(base, person) for person in people), strict=True)
         together = Likeness(
             *(torch.cat(each) for each in zip(*(vars(one).values() for one in likenesses), strict=True))
         )
@@ -88,6 +84,9 @@ class Tailored(Method):
         for part in filter(None, (self.net.painter, self.net.finisher)):
             for convolution in part.children():
                 convolution.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # What the base knows of the face as a whole is kept, which also spares the dearest updates.
+        self.net.painter.whole.requires_grad_(untrained)
+        self.batch_size = 48 if sum(person.count for person in people) > MANY_PICTURES else 16
         self.optimiser = Optimiser(self.net, RATE)
         self.total_steps = statistics.geometric_mean(most_steps(person.count) for person in people)
         # What is left of a stranger's build in their gestures must not change whose face is painted.
@@ -98,8 +97,11 @@ class Tailored(Method):
         guides.gestures.add_(self.residues[torch.as_tensor(rng.integers(len(self.residues), size=len(batch.planes)))])
         who = torch.arange(len(self.people)).repeat_interleave(len(batch.picks[0]))
         drawn = self.net(who, guides, in_other_light(disguised_openings(guides)))
-        true, drawn = (each.exp() * MID_TONE for each in (guides.own, with_openings(drawn, guides)))
-        return Attempt(lit_as(drawn, true, batch.mask), true)
+        # Kept pixels teach nothing, and are left out of both.
+        scale = guides.free * MID_TONE
+        drawn, scale = drawn.exp(), scale.to(drawn.dtype)
+        true = guides.own.to(drawn.dtype).exp()
+        return Attempt(drawn * light_gain(drawn, true, batch.mask * scale).mul_(scale), true.mul_(scale))
 
     def swapped(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
         guides = self.net.guide(planes.clamp(min=0), points, side=self.net.size)
@@ -113,7 +115,9 @@ class Tailored(Method):
         pull = self.shapes.personal(STRICT, steepness=3, wary=True)
         push = own @ pull + (own - theirs) @ (self.shapes.personal(BOLD, wary=True) - pull)
         tone = torch.as_tensor(self.people[target].tone)
-        return Direction(self.net.only(target), tone, self.known[target], pull, push)
+        seen = self.seen[target]
+        known = (seen * 2.5 - 0.5).clamp(0, 1).maximum(oval(CELLS, 0.38, 0.45, 0.58))  # brows count even under a fringe
+        return Direction(self.net.only(target, (seen * 2.5 - 1.25).clamp(0, 1)), tone, known, pull, push)
 
     def finished(self, source: int, target: int) -> Direction:
         """With what one close view shows that is too fine for the crop, if the footage is that large."""
