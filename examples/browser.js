@@ -105,7 +105,7 @@ export async function edit(picture, landmarks, model, masker, strength = 1) {
   const bare = await bareFace(masker, picture, landmarks, frame, size);
 
   const alpha = { ...bare, data: bare.data.map((share, at) => share * clamp(maps.alpha.data[at], 0, 1)) };
-  blurred(alpha, size / (card.task === "swap" ? 72 : 42)).data.forEach((soft, at) => (alpha.data[at] *= clamp(2 * soft - 0.9, 0, 1)));
+  blurred(alpha, size / (task === "swap" ? 72 : 42)).data.forEach((soft, at) => (alpha.data[at] *= clamp(2 * soft - 0.9, 0, 1)));
   const fringe = blurred(bare, size / 21);
   const face = task === "swap" || !maps.detail ? relit(maps.face, crop, alpha) : maps.face;
 

@@ -59,6 +59,12 @@ def test_several_people_need_a_choice(face, astronaut, hopper, tmp_path):
     assert np.array_equal(result[:, :320], astronaut) and not np.array_equal(result[:, 320:], hopper)
 
 
+def test_a_strong_expression_is_not_taken_for_a_second_person(face, tmp_path):
+    clip = shared("cremad/1001_DFA_FEA_XX.flv")
+    assert {each.track for found in mien.detect(clip) for each in found.faces} == {0}
+    assert mien.edit(clip, face, tmp_path / "out.mp4").exists()
+
+
 def test_the_light_is_the_scenes(face, stranger):
     points, result = landmarks(stranger), mien.edit(stranger, face)
     for corners in ([2, 41, 31], [14, 46, 35]):

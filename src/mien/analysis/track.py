@@ -18,7 +18,7 @@ from mien.analysis.finder import Finder, search_side
 from mien.analysis.glance import greatest_change
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Fit, Square
-from mien.face import SURE, Face, box_around
+from mien.face import SURE, Face, box_around, eye_distance
 from mien.geometry import overlaps, scaling
 from mien.media.canvas import Canvas, Frame
 
@@ -30,6 +30,8 @@ JITTER = 0.012  # of the face's side: wobbles well under this are noise, and tho
 REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
 SAME_VIEW, SUDDEN_FACE, SUDDEN_SCENE = 2, 9, 20  # mean change of a thumbnail, in levels
 PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
+PLAIN_MATCH = 0.55  # of two identities
+STRONG_EXPRESSION = 0.1, 0.05  # changes in `expression_of`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
 
@@ -51,6 +53,13 @@ def overview_of(canvas: Canvas) -> np.ndarray:
     return canvas.crop(scaling(side / width, side / height), (side, side))
 
 
+def expression_of(points: np.ndarray) -> np.ndarray:
+    """The gap between the lips and the height of the brows, as shares of the eyes' span."""
+    gaps = points[[66, 19, 24]] - points[[62, 39, 42]]
+    lips, *brows = np.linalg.norm(gaps, axis=1) / eye_distance(points)
+    return np.array([lips, np.mean(brows)])
+
+
 def change(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_L1) / first.size
 
@@ -63,9 +72,11 @@ class Track:
     glance: np.ndarray
     embeddings: np.ndarray  # their sum
     unconfirmed: int = 0
+    doubts: int = 0  # searches in a row at which it seemed someone else
     reframed: bool = True  # if so, its glance was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
     # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
+    expression: np.ndarray | float = 0.0  # when it was last plainly its own person
     rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
 
     def wake(self, points: np.ndarray, glance: np.ndarray) -> None:
@@ -186,7 +197,12 @@ class Tracker(Generic[AnyFrame]):
         return True
 
     def is_same(self, track: Track, canvas: Canvas, fit: Fit) -> bool:
-        return self.finder.embedder.same_person(self.finder.embedder(canvas, fit.points), unit(track.embeddings))
+        """Like the track as a whole, or like its last frame: a strong expression can be unlike all that came before."""
+        embedder, last = self.finder.embedder, self.window[-1]
+        embedding = embedder(canvas, fit.points)
+        return embedder.same_person(embedding, unit(track.embeddings)) or (
+            track in last.points and embedding @ embedder(last.frame.canvas, last.points[track]) > PLAIN_MATCH
+        )
 
     def search(self, longest_side: int) -> None:
         slot, self.since_search = self.window[-1], 0
@@ -216,10 +232,18 @@ class Tracker(Generic[AnyFrame]):
         look = thumbnail(track.glance)
         if track.identified is None or change(look, track.identified) > SAME_VIEW:
             embedding = embedder(slot.frame.canvas, slot.points[track])
-            if detection.score > PLAIN_VIEW and embedding @ unit(track.embeddings) < embedder.threshold * STRANGER:
-                del slot.points[track]
-                return False
-            track.identified, track.embeddings = look, track.embeddings + embedding
+            likeness = embedding @ unit(track.embeddings)
+            if likeness >= embedder.threshold * STRANGER or detection.score <= PLAIN_VIEW:
+                track.identified, track.embeddings, track.doubts = look, track.embeddings + embedding, 0
+                if likeness > PLAIN_MATCH:
+                    track.expression = expression_of(slot.points[track])
+            else:
+                # A strong expression can pass for a stranger, so the verdict waits a little for the face to relax.
+                track.doubts += 1
+                relaxed = np.abs(expression_of(slot.points[track]) - track.expression) < STRONG_EXPRESSION
+                if relaxed.all() or track.doubts > MOST_UNCONFIRMED:
+                    del slot.points[track]
+                    return False
         track.score, track.unconfirmed = detection.score, 0
         return True
 
@@ -243,7 +267,7 @@ class Tracker(Generic[AnyFrame]):
             track.embeddings + embedding,
             0,
         )
-        track.rests = []
+        track.rests, track.expression = [], expression_of(fit.points)
         slot.see(track, fit)
         while earlier and track not in earlier[-1].points:
             if not self.carry(track, self.finder.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]):
