@@ -26,7 +26,7 @@ from mien.media.photo import Photo, read_photo
 from mien.media.photo_writer import check_fits
 from mien.outputs import Job
 from mien.settings import EditSettings, Progress, no_progress
-from mien.threads import core_count, in_order
+from mien.threads import core_count, in_order, prefetched
 
 if TYPE_CHECKING:
     from mien.media.video import Video
@@ -165,7 +165,9 @@ class Pipeline:
         frames = video.frames(start, end, numbered=self.face_file is not None)
         if enlarger := self.enlarger:
             frames = (video.enlarged(frame, enlarger.fill) for frame in frames)
-        with closing(self.edited(frames, video.path, tally, min(core_count(), MOST_EDITING_THREADS))) as edited:
+        threads = min(core_count(), MOST_EDITING_THREADS)
+        # The encoder often makes its caller wait, and the next frames should not wait with it.
+        with closing(prefetched(self.edited(frames, video.path, tally, threads), MOST_PER_BATCH)) as edited:
             for frame in edited:
                 writer.write(frame, tally.edited)
                 report(frame.time)

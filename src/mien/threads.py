@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -30,3 +31,10 @@ def in_order(
             yield result
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetched(items: Generator[Item, None, None], ahead: int) -> Generator[Item, None, None]:
+    """The same items, made on another thread."""
+    steps = in_order(lambda _: list(itertools.islice(items, 1)), itertools.count(), 1, ahead)
+    with closing(items), closing(steps):
+        yield from itertools.chain.from_iterable(itertools.takewhile(bool, steps))

@@ -130,8 +130,8 @@ def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
 def source_options(encoder: str, video: Video) -> dict[str, str]:
     if encoder == "libx264":
         fields = ":tff=1" if video.stream.codec_context.field_order in TOP_FIELD_FIRST else ":bff=1"
-        # A look-ahead thread's queue costs memory, and changes nothing in the result.
-        return {"x264-params": "sync-lookahead=0" + fields * video.first.interlaced_frame}
+        # A short queue gives the look-ahead its own thread at little cost in memory.
+        return {"x264-params": "sync-lookahead=3" + fields * video.first.interlaced_frame}
     if encoder == "libx265":
         # Closed groups let an interrupted run start again at any keyframe.
         return {"x265-params": ":".join(["log-level=none", "open-gop=0", *static_hdr(video.side_data)])}
