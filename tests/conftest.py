@@ -7,6 +7,8 @@ from PIL import Image
 from skimage import data
 from support import ffmpeg, flat_model
 
+# Tests run side by side, where pools of spinning threads would starve each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

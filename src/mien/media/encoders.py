@@ -133,8 +133,9 @@ def source_options(encoder: str, video: Video) -> dict[str, str]:
         # A short queue gives the look-ahead its own thread at little cost in memory.
         return {"x264-params": "sync-lookahead=3" + fields * video.first.interlaced_frame}
     if encoder == "libx265":
-        # Closed groups let an interrupted run start again at any keyframe.
-        return {"x265-params": ":".join(["log-level=none", "open-gop=0", *static_hdr(video.side_data)])}
+        # Closed groups let an interrupted run start again at any keyframe. Its `info` lists its threads, and would
+        # keep machines with unlike cores from sharing one header.
+        return {"x265-params": ":".join(["log-level=none", "open-gop=0", "info=0", *static_hdr(video.side_data)])}
     return {}
 
 

@@ -145,8 +145,22 @@ class Guide(nn.Module):
         tone = (cells * skin).sum((2, 3), keepdim=True) + BLACK
         light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (logarithms(cells, tone)[:, 1:2] * skin)).sum((2, 3))
         gestures = (points - self.rest).flatten(1) @ self.to_gestures
-        kept = (((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True))
-        return Guides(points, to_rest, gestures, light * 20, tone, skin, logarithms(planes, tone), window, *kept, mouth)
+        in_eyes, in_mouth = (
+            ((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True)
+        )
+        return Guides(
+            points,
+            to_rest,
+            gestures,
+            light * 20,
+            tone,
+            skin,
+            logarithms(planes, tone),
+            window,
+            in_eyes,
+            in_mouth,
+            mouth,
+        )
 
     def at_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
         """`maps` of the crop, laid on the face at rest."""
