@@ -15,10 +15,9 @@ import av
 
 from mien.errors import FileError, blame
 from mien.media.container import INDEXED, VIDEO_ERRORS, kind_of
-from mien.media.video import Video
+from mien.media.video import SEEK_MARGIN, Video
 
 BLOCK = 2**16
-SEEK_MARGIN = 1  # seconds, as in Video.frames
 MOST_BYTES = 2**31
 DECODER_DELAY = 40  # packets: 16 for reordering and 16 for threads, at most
 

@@ -4,10 +4,9 @@ import itertools
 import logging
 import math
 
-from mien.cluster.excerpts import SEEK_MARGIN
 from mien.errors import blame
 from mien.media.container import INDEXED, VIDEO_ERRORS, kind_of, open_container
-from mien.media.video import Video
+from mien.media.video import SEEK_MARGIN, Video
 
 log = logging.getLogger(__name__)
 

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 FULL_RANGE, RGB_MATRIX, BT709_MATRIX = 2, 0, 1  # as numbered by FFmpeg
 LUMA_SHARES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: BT2020}
 MOST_MISSING_SECONDS = 0.5
+SEEK_MARGIN = 1  # seconds before the first frame that is wanted
 SECONDS_BETWEEN_KEYFRAMES = 10  # at most, in common files; seeks land only on those
 
 
@@ -199,8 +200,8 @@ class Video:
     def frames(self, start: float = -math.inf, end: float = math.inf, *, numbered: bool = True) -> Iterator[VideoFrame]:
         """Those shown from `start` up to `end`, once. Unless they must be `numbered`, earlier ones are not decoded."""
         with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
-            if start > 1 and not numbered and kind_of(self.container) in INDEXED:
-                self.container.seek(int((start - 1) / self.time_base), stream=self.stream)
+            if start > SEEK_MARGIN and not numbered and kind_of(self.container) in INDEXED:
+                self.container.seek(int((start - SEEK_MARGIN) / self.time_base), stream=self.stream)
             for index, frame in enumerate(self.decoded(self.container, self.stream)):
                 time = float(frame.pts * self.time_base)  # type: ignore[operator]
                 if time >= end:

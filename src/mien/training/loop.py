@@ -155,8 +155,9 @@ class Run:
             scores = {title: round(value, 4) for title, value in (self.scores | export.card.scores).items()}
             cards[name] = replace(export.card, scores=scores, training=training)
             write_whole(self.folder / name, model_bytes(replace(export, card=cards[name])))
+        advice = self.recipe.advice(self.state.history, self.state.step)
         with self.evaluating():
-            write_report(self.folder, self.state, cards, self.recipe)
-        for sentence in self.recipe.advice(self.state.history, self.state.step):
+            write_report(self.folder, self.state, cards, self.recipe, advice)
+        for sentence in advice:
             log.info("%s", sentence)
         return [self.folder / name for name in cards]

@@ -28,7 +28,7 @@ def curves_png(history: list[dict[str, float]]) -> bytes:
     return picture.getvalue()
 
 
-def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: Recipe) -> None:
+def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: Recipe, advice: list[str]) -> None:
     previews = sorted((folder / "previews").glob("*.jpg"))
     environment = Environment(autoescape=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
@@ -36,7 +36,7 @@ def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: 
         state=state,
         cards=cards,
         caption=recipe.preview_caption,
-        advice=recipe.advice(state.history, state.step),
+        advice=advice,
         curves=curves_png(state.history),
         figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in recipe.figures().items()},
         first=previews[0].read_bytes(),

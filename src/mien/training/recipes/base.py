@@ -16,7 +16,7 @@ from mien.training.data.gallery import GALLERY_NAME, read_gallery, write_gallery
 from mien.training.data.sitters import swap_framing
 from mien.training.losses import PerceptualLoss, least_squares, structural_difference
 from mien.training.nets.critics import patch_critic
-from mien.training.nets.guides import BLACK, MARGIN, SIZE, Guide, Guides
+from mien.training.nets.guides import BLACK, MARGIN, SIZE, Guide, Guides, unit_points
 from mien.training.nets.painter import Base, Likeness, disguised_openings, merged
 from mien.training.nets.warps import resized
 from mien.training.optimiser import Optimiser, Rivals
@@ -65,7 +65,7 @@ class BaseRecipe(Recipe):
         self.weights = WEIGHTS | settings.tuning
         self.perceptual = PerceptualLoss() if self.weights["perceptual"] else None
         both_ways = torch.cat([self.points, self.mirrored(self.points)])
-        self.base.shapes.learn((both_ways + 0.5) * (2 / SIZE) - 1, torch.cat([people, -1 - people]))
+        self.base.shapes.learn(unit_points(both_ways, SIZE), torch.cat([people, -1 - people]))
         self.guide = Guide(self.base.shapes)
         self.net = nn.ModuleDict({"base": self.base, "critic": self.critic})
         self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
