@@ -14,10 +14,10 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import mien
-from mien.training.data import augment
-from mien.training.data.attributes import numbered_rows
-from mien.training.data.photos import read_rgb
-from mien.training.nets.blocks import conv, stage, to_planes
+from mien.datasets import augment
+from mien.datasets.attributes import numbered_rows
+from mien.datasets.photos import read_rgb
+from mien.training.blocks import conv, stage, to_planes
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast, keep_freed_memory
 

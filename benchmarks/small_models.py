@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import mien
+from mien.core.settings import no_progress
+from mien.exporting.difference import GAUGES, Difference
+from mien.exporting.examples import answer_of, examples_in, feed_of, framing_for
+from mien.exporting.graphs import graph_of, multiply_adds
 from mien.model_files.store import load_model
-from mien.settings import no_progress
-from mien.training.shrinking.difference import GAUGES, Difference
-from mien.training.shrinking.examples import answer_of, examples_in, feed_of, framing_for
-from mien.training.shrinking.graphs import graph_of, multiply_adds
 
 COUNT = 200
 faces_by_framing = {}

@@ -12,7 +12,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import mien
-from mien.face import mean_face_framing
+from mien.core.face import mean_face_framing
 from mien.model_files.card import CARD_KEY, Card
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mien.geometry import inverse, square_crop, transform
+from mien.core.geometry import inverse, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from mien.analysis.finder import Finder
+from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.identity import unit
 from mien.errors import blame
 from mien.media.canvas import Canvas
-from mien.media.photo import DECODING_ERRORS
+from mien.media.photo.reader import DECODING_ERRORS
 
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
@@ -27,11 +27,11 @@ def canvases_of(portraits: Sequence[str], origin: str) -> Iterator[Canvas]:
         yield Canvas.of(pixels)
 
 
-def identity_in(portraits: Sequence[str], origin: str, finder: Finder) -> np.ndarray | None:
+def identity_in(portraits: Sequence[str], origin: str, analyser: FaceAnalyser) -> np.ndarray | None:
     """None where they show no face."""
     identities = [
-        finder.embedder(canvas, face.landmarks)
+        analyser.embedder(canvas, face.landmarks)
         for canvas in canvases_of(portraits, origin)
-        for face in finder.faces(canvas)[:1]
+        for face in analyser.faces(canvas)[:1]
     ]
     return unit(np.sum(identities, axis=0)) if identities else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from mien.geometry import overlaps, scaling, square_crop, transform
+from mien.core.geometry import overlaps, scaling, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 

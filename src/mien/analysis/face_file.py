@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from mien.core.face import Face, box_around, eye_distance, pose_of
 from mien.errors import FileError, blame
-from mien.face import Face, box_around, eye_distance, pose_of
 
 FACES_FORMAT = 1
 FURTHEST = 1e6  # pixels

@@ -5,8 +5,8 @@ import threading
 import numpy as np
 
 from mien.analysis.detect import Detection
+from mien.core.geometry import scaling
 from mien.errors import needing_extra
-from mien.geometry import scaling
 from mien.media.canvas import Canvas
 
 

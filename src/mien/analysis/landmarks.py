@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from mien.analysis.detect import Detection
-from mien.analysis.glance import glance_at
-from mien.face import roll_of
-from mien.geometry import enclosing_square, inverse, square_crop, transform
+from mien.analysis.thumbnail import make_thumbnail
+from mien.core.face import roll_of
+from mien.core.geometry import enclosing_square, inverse, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -52,8 +52,8 @@ class View:
     crop: np.ndarray
 
     @cached_property
-    def glance(self) -> np.ndarray:
-        return glance_at(self.crop)
+    def thumbnail(self) -> np.ndarray:
+        return make_thumbnail(self.crop)
 
 
 @dataclass(frozen=True, eq=False)

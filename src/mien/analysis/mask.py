@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mien.face import Framing
-from mien.geometry import inverse, warp
+from mien.core.face import Framing
+from mien.core.geometry import inverse, warp
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from mien.analysis.detect import Detection
-from mien.geometry import scaling, square_crop
+from mien.core.geometry import scaling, square_crop
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 

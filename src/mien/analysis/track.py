@@ -13,13 +13,13 @@ from typing import Generic, TypeVar
 import cv2
 import numpy as np
 
+from mien.analysis.analyser import FaceAnalyser, search_side
 from mien.analysis.detect import Detection
-from mien.analysis.finder import Finder, search_side
-from mien.analysis.glance import greatest_change
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Fit, Square
-from mien.face import SURE, Face, box_around, eye_distance
-from mien.geometry import overlaps, scaling
+from mien.analysis.thumbnail import greatest_change
+from mien.core.face import SURE, Face, box_around, eye_distance
+from mien.core.geometry import overlaps, scaling
 from mien.media.canvas import Canvas, Frame
 
 DETECT_EVERY = 12
@@ -38,13 +38,13 @@ MOST_UNCONFIRMED = 4  # detector passes
 AnyFrame = TypeVar("AnyFrame", bound=Frame)
 
 
-def thumbnail(crop: np.ndarray) -> np.ndarray:
+def coarsen(crop: np.ndarray) -> np.ndarray:
     return cv2.resize(crop, (16, 16), interpolation=cv2.INTER_AREA)
 
 
 def scene_of(canvas: Canvas) -> np.ndarray:
     width, height = canvas.size_wh
-    return thumbnail(canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
+    return coarsen(canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
 
 
 def overview_of(canvas: Canvas) -> np.ndarray:
@@ -69,21 +69,21 @@ class Track:
     number: int
     score: float
     square: Square
-    glance: np.ndarray
+    thumbnail: np.ndarray
     embeddings: np.ndarray  # their sum
     unconfirmed: int = 0
     doubts: int = 0  # searches in a row at which it seemed someone else
-    reframed: bool = True  # if so, its glance was through another square, and cannot show that it is still
+    reframed: bool = True  # if so, its thumbnail was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
     # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
     expression: np.ndarray | float = 0.0  # when it was last plainly its own person
     rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
 
-    def wake(self, points: np.ndarray, glance: np.ndarray) -> None:
+    def wake(self, points: np.ndarray, thumbnail: np.ndarray) -> None:
         """Move its resting points toward `points`, each by its share of the change in the picture."""
         for held, part in self.rests:
             if self in held:
-                share = min(part / (cv2.norm(glance, self.glance) + 1e-9), 1)
+                share = min(part / (cv2.norm(thumbnail, self.thumbnail) + 1e-9), 1)
                 held[self] = held[self] + (points - held[self]) * share
         self.rests = []
 
@@ -113,8 +113,8 @@ def steadied(points: np.ndarray, neighbours: list[tuple[np.ndarray, np.ndarray]]
 
 
 class Tracker(Generic[AnyFrame]):
-    def __init__(self, finder: Finder) -> None:
-        self.finder = finder
+    def __init__(self, analyser: FaceAnalyser) -> None:
+        self.analyser = analyser
         self.window: deque[Slot[AnyFrame]] = deque()
         self.given: deque[dict[Track, np.ndarray]] = deque([{}] * REACH, maxlen=REACH)
         self.numbers = itertools.count()
@@ -141,18 +141,18 @@ class Tracker(Generic[AnyFrame]):
         self.window.append(slot := Slot(frame))
         self.scene = scene_of(frame.canvas)
         squares = [Square.around(face.landmarks) for face in known]
-        for face, square, fit in zip(known, squares, self.finder.landmarker(frame.canvas, squares), strict=True):
-            identity = self.finder.identified(frame.canvas, face).identity
+        for face, square, fit in zip(known, squares, self.analyser.landmarker(frame.canvas, squares), strict=True):
+            identity = self.analyser.identified(frame.canvas, face).identity
             assert identity is not None
-            slot.see(Track(next(self.numbers), face.score, square, fit.view.glance, identity), fit)
+            slot.see(Track(next(self.numbers), face.score, square, fit.view.thumbnail, identity), fit)
 
     def take(self, frame: AnyFrame) -> None:
         scene = scene_of(frame.canvas)
         slot = Slot(frame, cut=self.scene is None or change(scene, self.scene) > SUDDEN_SCENE)
         tracks = list(self.window[-1].points) if self.window else []
-        views = {track: self.finder.landmarker.view(frame.canvas, track.square) for track in tracks}
-        restless = {track: view for track, view in views.items() if not self.rest(track, view.glance, slot)}
-        for track, fit in zip(restless, self.finder.landmarker.fits(restless.values()), strict=True):
+        views = {track: self.analyser.landmarker.view(frame.canvas, track.square) for track in tracks}
+        restless = {track: view for track, view in views.items() if not self.rest(track, view.thumbnail, slot)}
+        for track, fit in zip(restless, self.analyser.landmarker.fits(restless.values()), strict=True):
             self.carry(track, fit, slot)
         if slot.cut and self.since_search:
             self.search(VIDEO_SIDE)  # the last chance for whoever entered late in the shot before
@@ -165,21 +165,21 @@ class Tracker(Generic[AnyFrame]):
         if slot.cut or scheduled or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
             self.search(max(search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE)
 
-    def rest(self, track: Track, glance: np.ndarray, slot: Slot[AnyFrame]) -> bool:
+    def rest(self, track: Track, thumbnail: np.ndarray, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot` where it last was, if its face has hardly changed."""
         due = slot.cut or track.reframed or len(track.rests) >= LONGEST_REST
-        if due or greatest_change(glance, track.glance) > STILL:
+        if due or greatest_change(thumbnail, track.thumbnail) > STILL:
             return False
         slot.points[track], slot.confidence[track] = self.window[-1].points[track], self.window[-1].confidence[track]
-        track.rests.append((slot.points, cv2.norm(glance, track.glance)))
+        track.rests.append((slot.points, cv2.norm(thumbnail, track.thumbnail)))
         return True
 
     def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot`, unless its face is gone, has become another's, or is there already."""
-        canvas, glance, found = slot.frame.canvas, fit.view.glance, Square.around(fit.points)
-        sudden = slot.cut or change(thumbnail(glance), thumbnail(track.glance)) > SUDDEN_FACE
+        canvas, thumbnail, found = slot.frame.canvas, fit.view.thumbnail, Square.around(fit.points)
+        sudden = slot.cut or change(coarsen(thumbnail), coarsen(track.thumbnail)) > SUDDEN_FACE
         if track.square.distance(found) > REFIT:
-            fit = self.finder.landmarker(canvas, [found])[0]
+            fit = self.analyser.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
         if (
             fit.confidence < SURE
@@ -187,18 +187,18 @@ class Tracker(Generic[AnyFrame]):
             or (sudden and not self.is_same(track, canvas, fit))
         ):
             return False
-        track.wake(fit.points, glance)
+        track.wake(fit.points, thumbnail)
         # A crop that stays put while the face does adds no jitter of its own.
         track.reframed = track.square.distance(found) > REFRAME
         if track.reframed:
             track.square = found
-        track.glance = glance
+        track.thumbnail = thumbnail
         slot.see(track, fit)
         return True
 
     def is_same(self, track: Track, canvas: Canvas, fit: Fit) -> bool:
         """Like the track as a whole, or like its last frame: a strong expression can be unlike all that came before."""
-        embedder, last = self.finder.embedder, self.window[-1]
+        embedder, last = self.analyser.embedder, self.window[-1]
         embedding = embedder(canvas, fit.points)
         return embedder.same_person(embedding, unit(track.embeddings)) or (
             track in last.points and embedding @ embedder(last.frame.canvas, last.points[track]) > PLAIN_MATCH
@@ -213,14 +213,14 @@ class Tracker(Generic[AnyFrame]):
             return
         for track in slot.points:
             track.unconfirmed += 1
-        for detection in self.finder.detector(canvas, longest_side):
+        for detection in self.analyser.detector(canvas, longest_side):
             owner = slot.owner(detection.box)
             if owner is None or not self.confirm(owner, detection):
                 newcomers.append(detection)
         for track in list(slot.points):
             if track.unconfirmed > MOST_UNCONFIRMED and slot.confidence[track] < 0.95:
                 del slot.points[track]
-        fits = self.finder.landmarker.settled(canvas, [Square.within(each) for each in newcomers])
+        fits = self.analyser.landmarker.settled(canvas, [Square.within(each) for each in newcomers])
         for detection, fit in zip(newcomers, fits, strict=True):
             if fit.confidence >= SURE and not slot.owner(box_around(fit.points)):
                 self.admit(detection, fit)
@@ -228,8 +228,8 @@ class Tracker(Generic[AnyFrame]):
 
     def confirm(self, track: Track, detection: Detection) -> bool:
         """Add what was seen to the track, or end it if a dissolve has slowly turned it into someone else."""
-        slot, embedder = self.window[-1], self.finder.embedder
-        look = thumbnail(track.glance)
+        slot, embedder = self.window[-1], self.analyser.embedder
+        look = coarsen(track.thumbnail)
         if track.identified is None or change(look, track.identified) > SAME_VIEW:
             embedding = embedder(slot.frame.canvas, slot.points[track])
             likeness = embedding @ unit(track.embeddings)
@@ -249,31 +249,33 @@ class Tracker(Generic[AnyFrame]):
 
     def admit(self, detection: Detection, fit: Fit) -> None:
         *earlier, slot = self.window
-        square, glance = Square.around(fit.points), fit.view.glance
-        embedding = self.finder.embedder(slot.frame.canvas, fit.points)
+        square, thumbnail = Square.around(fit.points), fit.view.thumbnail
+        embedding = self.analyser.embedder(slot.frame.canvas, fit.points)
         lost = (track for past in reversed(earlier) for track in past.points if track not in slot.points)
         track = next(
             (
                 each
                 for each in lost
                 if square.distance(each.square) < 1.5
-                and self.finder.embedder.same_person(embedding, unit(each.embeddings))
+                and self.analyser.embedder.same_person(embedding, unit(each.embeddings))
             ),
             None,
-        ) or Track(next(self.numbers), detection.score, square, glance, np.zeros_like(embedding))
-        track.square, track.glance, track.embeddings, track.unconfirmed = (
+        ) or Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding))
+        track.square, track.thumbnail, track.embeddings, track.unconfirmed = (
             square,
-            glance,
+            thumbnail,
             track.embeddings + embedding,
             0,
         )
         track.rests, track.expression = [], expression_of(fit.points)
         slot.see(track, fit)
         while earlier and track not in earlier[-1].points:
-            if not self.carry(track, self.finder.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]):
+            if not self.carry(
+                track, self.analyser.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]
+            ):
                 break
             earlier.pop()
-        track.square, track.glance, track.reframed = square, glance, True
+        track.square, track.thumbnail, track.reframed = square, thumbnail, True
         self.bridge(track)
 
     def bridge(self, track: Track) -> None:
@@ -313,7 +315,7 @@ class Tracker(Generic[AnyFrame]):
 
 
 def faces_in(
-    frames: Iterable[AnyFrame], finder: Finder, known: Sequence[Face] | None = None
+    frames: Iterable[AnyFrame], analyser: FaceAnalyser, known: Sequence[Face] | None = None
 ) -> Iterator[tuple[AnyFrame, list[Face]]]:
     """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford.
 
@@ -321,7 +323,7 @@ def faces_in(
     """
     frames = iter(frames)
     opening = list(itertools.islice(frames, 2))
-    followed = Tracker[AnyFrame](finder).follow(itertools.chain(opening, frames), known)
+    followed = Tracker[AnyFrame](analyser).follow(itertools.chain(opening, frames), known)
     is_photo = len(opening) == 1 and known is None
-    for frame, faces in [(opening[0], finder.faces(opening[0].canvas))] if is_photo else followed:
-        yield frame, finder.reported(frame.canvas, faces)
+    for frame, faces in [(opening[0], analyser.faces(opening[0].canvas))] if is_photo else followed:
+        yield frame, analyser.reported(frame.canvas, faces)

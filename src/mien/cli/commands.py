@@ -10,10 +10,11 @@ from typer import Argument, Option
 
 import mien
 from mien.cli.faces import lines_by_file, print_faces, print_json
+from mien.cli.inspect import inspect
 from mien.cli.reporting import print_fields, print_paths, reporting
 from mien.cli.train import Folder, train
+from mien.core.settings import BLEND_NAMES, COLOR_NAMES, DEVICES, EASES, EditSettings, MorphSettings
 from mien.errors import needing_extra
-from mien.settings import BLEND_NAMES, COLOR_NAMES, DEVICES, EASES, EditSettings, MorphSettings
 
 app = typer.Typer(
     help="Edit faces in photos and video. Every edit is marked as one.",
@@ -283,11 +284,4 @@ def models(as_json: Json = False) -> None:
         print(json.dumps(card) if as_json else f"{card['name']:<10} {card['description']}")
 
 
-@app.command()
-def inspect(file: str, as_json: Json = False) -> None:
-    """Show a model's card, or a photo's or video's Content Credentials."""
-    with reporting():
-        facts = mien.inspect(file)
-        print(json.dumps(facts)) if as_json else print_fields(facts)
-        if (facts.get("credentials") or {}).get("changed_since_signing"):
-            raise mien.FileError(file, "has changed since it was signed")
+app.command()(inspect)

@@ -11,8 +11,8 @@ from typing import Any
 
 import typer
 
+from mien.core.settings import Progress
 from mien.errors import BatchError, MienError, UsageError
-from mien.settings import Progress
 
 SECONDS_BETWEEN_LINES = 10
 INTERRUPTED = 130

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import mien
 from mien.cli.reporting import print_paths, reporting
-from mien.settings import ARCHS, RECIPE_MINUTES, TUNING
+from mien.core.settings import ARCHS, RECIPE_MINUTES, TUNING
 
 train = typer.Typer(help="Train a model. The same command again resumes.", no_args_is_help=True)
 

@@ -6,23 +6,23 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FoundFaces
-from mien.analysis.finder import Finder
 from mien.cluster.excerpts import Excerpt
 from mien.cluster.following import Segment, as_listed, followed, found_in, shipped
 from mien.cluster.tasks import Encoded, Plan, Unsigned, edit_photo, edits_of, paint, parts_of
 from mien.cluster.workers import Tasks, Workers, ahead, connected
-from mien.editor import Memory
+from mien.core.settings import EditSettings, Progress
+from mien.editing.editor import Memory
 from mien.errors import FileError
+from mien.jobs.outputs import Job
+from mien.jobs.pipeline import Pipeline, Tally
 from mien.media.canvas import Frame
-from mien.media.journal import packet_of
-from mien.media.photo_writer import PHOTO_SUFFIXES
+from mien.media.photo.writer import PHOTO_SUFFIXES
 from mien.media.sources import media_kind
-from mien.media.video import Video
-from mien.media.video_writer import VideoWriter
-from mien.outputs import Job
-from mien.pipeline import Pipeline, Tally
-from mien.settings import EditSettings, Progress
+from mien.media.video.journal import packet_of
+from mien.media.video.reader import Video
+from mien.media.video.writer import VideoWriter
 
 SMALL_VIDEO_BYTES = 32 * 2**20
 
@@ -44,7 +44,7 @@ class Driver(Pipeline):
         for each in found:
             assert self.watcher
             self.watcher(replace(each, file=str(source)))
-        self.notary.publish_content(content, output, [(source, media_kind(source))])
+        self.signer.publish_content(content, output, [(source, media_kind(source))])
 
     def plans(
         self, tasks: Tasks, video: Video, start: float, end: float, tally: Tally
@@ -98,16 +98,16 @@ class Driver(Pipeline):
 @contextmanager
 def spread(pipeline: Pipeline, address: str) -> Iterator[Driver]:
     # A model that is not loaded would travel as its path.
-    _ = pipeline.finder.landmark_model, pipeline.finder.detector_name == "hog" or pipeline.finder.detector
+    _ = pipeline.analyser.landmark_model, pipeline.analyser.detector_name == "hog" or pipeline.analyser.detector
     with connected(address):
         yield Driver(**parts_of(pipeline), workers=Workers(pipeline))
 
 
 def spread_finding(
-    paths: Sequence[Path], finder: Finder, address: str
+    paths: Sequence[Path], analyser: FaceAnalyser, address: str
 ) -> Generator[tuple[Path, Iterable[FoundFaces] | FileError], None, None]:
     """Each file with its faces, in order."""
-    with spread(Unsigned(None, finder, EditSettings(), None), address) as driver:  # type: ignore[arg-type]
+    with spread(Unsigned(None, analyser, EditSettings(), None), address) as driver:  # type: ignore[arg-type]
 
         def find(path: Path) -> Iterable[FoundFaces] | FileError:
             found = found_in(driver.workers, path)

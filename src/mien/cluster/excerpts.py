@@ -14,8 +14,8 @@ from typing import Self
 import av
 
 from mien.errors import FileError, blame
-from mien.media.container import INDEXED, VIDEO_ERRORS, kind_of
-from mien.media.video import SEEK_MARGIN, Video
+from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of
+from mien.media.video.reader import SEEK_MARGIN, Video
 
 BLOCK = 2**16
 MOST_BYTES = 2**31

@@ -13,7 +13,7 @@ from mien.cluster.segments import OVERLAP, Span, segments_of
 from mien.cluster.tasks import Listed, count_frames, find_in_photo, follow_faces, identify_faces
 from mien.cluster.workers import Tasks, Workers, ahead
 from mien.media.sources import is_photo, media_kind
-from mien.media.video import Video
+from mien.media.video.reader import Video
 
 
 class Segment(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 
 from mien.analysis.identity import unit
 from mien.cluster.segments import OVERLAP
-from mien.face import Face
-from mien.geometry import overlaps
+from mien.core.face import Face
+from mien.core.geometry import overlaps
 
 SAME_PLACE = 0.5  # of two boxes' union
 

@@ -5,8 +5,8 @@ import logging
 import math
 
 from mien.errors import blame
-from mien.media.container import INDEXED, VIDEO_ERRORS, kind_of, open_container
-from mien.media.video import SEEK_MARGIN, Video
+from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of, open_container
+from mien.media.video.reader import SEEK_MARGIN, Video
 
 log = logging.getLogger(__name__)
 

@@ -21,19 +21,19 @@ from mien.analysis.track import AnyFrame, faces_in
 from mien.cluster.excerpts import Excerpt
 from mien.cluster.joins import Sighting
 from mien.cluster.segments import Span
-from mien.editor import Editor, Painter, Work
-from mien.edits import Edit
+from mien.core.face import Face
+from mien.editing.editor import Editor, Painter, Work
+from mien.editing.edits import Edit
 from mien.errors import FileError, MienError
-from mien.face import Face
+from mien.jobs.pipeline import Pipeline, Tally
 from mien.media.canvas import Frame
-from mien.media.encoders import VIDEO_SUFFIXES, add_picture_stream
-from mien.media.journal import PacketRow, row_of
-from mien.media.photo import Photo
-from mien.media.photo_writer import photo_bytes
+from mien.media.photo.reader import Photo
+from mien.media.photo.writer import photo_bytes
 from mien.media.sources import frames_of
-from mien.media.video import Video, VideoFrame
-from mien.media.video_writer import FrameEncoder
-from mien.pipeline import Pipeline, Tally
+from mien.media.video.encoders import VIDEO_SUFFIXES, add_picture_stream
+from mien.media.video.journal import PacketRow, row_of
+from mien.media.video.reader import Video, VideoFrame
+from mien.media.video.writer import FrameEncoder
 
 Listed = dict[int, list[Face]]  # by frame
 Plan = dict[float, list[tuple[Face, list[int]]]]  # by time: each face, and the places of its edits in the chain
@@ -51,7 +51,7 @@ class GivenFaces(FaceFile):
 
 @dataclass(frozen=True)
 class Unsigned(Pipeline):
-    """A pipeline without a notary, which keeps the photos that it would have written."""
+    """A pipeline without a signer, which keeps the photos that it would have written."""
 
     saved: list[bytes] = field(default_factory=list)
 
@@ -63,7 +63,7 @@ class Unsigned(Pipeline):
         first = float((video.first.pts or 0) * video.time_base)
         for frame in video.frames(*span, numbered=False):
             index = round((frame.time - first) * video.rate)
-            yield replace(video.enlarged(frame, self.enlarger.fill) if self.enlarger else frame, index=index)
+            yield replace(video.enlarged(frame, self.upscaler.fill) if self.upscaler else frame, index=index)
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def edit_photo(
 
 
 def find_in_photo(pipeline: Unsigned, source: Path) -> list[Sighting]:
-    return [Sighting(frame.time, faces) for frame, faces in faces_in(frames_of(source), pipeline.finder)]
+    return [Sighting(frame.time, faces) for frame, faces in faces_in(frames_of(source), pipeline.analyser)]
 
 
 def count_frames(pipeline: Unsigned, source: Path, span: Span) -> int:
@@ -115,7 +115,7 @@ def count_frames(pipeline: Unsigned, source: Path, span: Span) -> int:
 
 def follow_faces(pipeline: Unsigned, source: Path, span: Span, known: list[Face] | None) -> list[Sighting]:
     with Video(source, pipeline.scale) as video:
-        followed = faces_in(pipeline.frames(video, span), pipeline.finder, known)
+        followed = faces_in(pipeline.frames(video, span), pipeline.analyser, known)
         return [Sighting(frame.time, faces) for frame, faces in followed]
 
 
@@ -125,7 +125,7 @@ def identify_faces(pipeline: Unsigned, source: Path, span: Span, listed: Listed)
         frames = (replace(frame, index=index) for index, frame in enumerate(pipeline.frames(video, span)))
         placed = replace(pipeline, face_file=GivenFaces(listed)).with_faces(frames, source)
         return [
-            Sighting(frame.time, [pipeline.finder.identified(frame.canvas, face) for face in faces])
+            Sighting(frame.time, [pipeline.analyser.identified(frame.canvas, face) for face in faces])
             for frame, faces in placed
         ]
 

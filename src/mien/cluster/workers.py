@@ -24,7 +24,7 @@ from ray._private import ray_constants
 
 from mien.cluster.tasks import Kit, Unsigned, parts_of, run, versions
 from mien.errors import FileError, MienError, UsageError, blame
-from mien.pipeline import Pipeline
+from mien.jobs.pipeline import Pipeline
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ class Workers:
     """A connected cluster that has been given a pipeline's models and options."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        needs = {"CPU": 1.0} | ({"GPU": 1 / TASKS_PER_GPU} if pipeline.finder.device == "cuda" else {})
+        needs = {"CPU": 1.0} | ({"GPU": 1 / TASKS_PER_GPU} if pipeline.analyser.device == "cuda" else {})
         offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         self.count = sum(int(min(offer.get(kind, 0) / needs[kind] for kind in needs)) for offer in offers)
         if not self.count:
@@ -100,7 +100,7 @@ class Workers:
         self.run = ray.remote(
             num_cpus=1, num_gpus=needs.get("GPU", 0), max_retries=RETRIES, runtime_env={"env_vars": ONE_CORE}
         )(run)
-        kept_here: dict[str, Any] = dict.fromkeys(("notary", "face_file", "watcher"))
+        kept_here: dict[str, Any] = dict.fromkeys(("signer", "face_file", "watcher"))
         bare = Unsigned(**parts_of(pipeline) | kept_here)
         self.kit = ray.put(Kit(uuid.uuid4().hex, versions(), np.frombuffer(pickle.dumps(bare), np.uint8)))
         self.stopping = threading.Event()

@@ -10,8 +10,8 @@ from functools import cache, cached_property
 import cv2
 import numpy as np
 
-from mien.face import Change
-from mien.geometry import (
+from mien.core.face import Change
+from mien.core.geometry import (
     Size,
     deepened,
     footprint,

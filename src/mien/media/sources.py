@@ -5,8 +5,8 @@ from pathlib import Path
 
 from mien.errors import FileError, blame
 from mien.media.canvas import Frame
-from mien.media.photo import photo_format, read_photo
-from mien.media.photo_writer import PHOTO_SUFFIXES
+from mien.media.photo.reader import photo_format, read_photo
+from mien.media.photo.writer import PHOTO_SUFFIXES
 
 OTHER_MEDIA_SUFFIXES = [
     ".mp4",
@@ -42,7 +42,7 @@ def media_kind(path: Path) -> str:
             raise FileError(path, "is empty")
     if kind := photo_format(path):
         return kind
-    from mien.media.container import kind_of, open_container, picture_stream
+    from mien.media.video.container import kind_of, open_container, picture_stream
 
     with open_container(path) as container:
         picture_stream(container, path)
@@ -84,7 +84,7 @@ def frames_of(path: Path) -> Iterator[Frame]:
     if is_photo(media_kind(path)):
         yield from read_photo(path).frames()
     else:
-        from mien.media.video import Video
+        from mien.media.video.reader import Video
 
         with Video(path) as video:
             yield from video.frames()

@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from mien.face import Framing
+from mien.core.face import Framing
 
 CARD_KEY = "mien.card"
 CARD_FORMAT = 2  # format 1 lacks `likeness`, and its models take no `points`

@@ -7,9 +7,9 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from mien.core.settings import DEVICES, check_choice
 from mien.errors import FileError, MienError, blame
 from mien.model_files.card import CARD_KEY, parse_card
-from mien.settings import DEVICES, check_choice
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
 import onnxruntime

@@ -4,10 +4,10 @@ import os
 from functools import cache
 from pathlib import Path
 
+from mien.core.settings import ModelName
 from mien.errors import FileError, blame
 from mien.model_files.safety import refuse_unsafe
 from mien.model_files.session import Model
-from mien.settings import ModelName
 
 WEIGHTS = Path(__file__).with_name("weights")
 LARGEST_MODEL_BYTES = 2**30

@@ -8,8 +8,8 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from mien.core.files import whole_file
 from mien.errors import FileError, blame
-from mien.files import whole_file
 from mien.training.recipe import Recipe
 
 log = logging.getLogger(__name__)

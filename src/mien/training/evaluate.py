@@ -8,25 +8,25 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from mien.analysis.finder import Finder, search_side
+from mien.analysis.analyser import FaceAnalyser, search_side
 from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Square
 from mien.analysis.mask import Masker
-from mien.enlarger import Enlarger
+from mien.core.face import box_around, eye_distance
+from mien.core.geometry import overlaps, warp
+from mien.core.settings import ModelName, Progress
+from mien.datasets.augment import bicubic
+from mien.datasets.parsing import bare_face, labelled_photos, read_labels
+from mien.datasets.people import read_pairs
+from mien.datasets.photos import main_landmarks, read_rgb
+from mien.datasets.portraits import read_portraits
+from mien.datasets.wider import read_wider
+from mien.editing.upscaler import Upscaler
 from mien.errors import FileError, UsageError
-from mien.face import box_around, eye_distance
-from mien.geometry import overlaps, warp
 from mien.media.canvas import Canvas
 from mien.media.sources import media_in
 from mien.model_files.store import load_model
-from mien.settings import ModelName, Progress
-from mien.training.data.augment import bicubic
-from mien.training.data.parsing import bare_face, labelled_photos, read_labels
-from mien.training.data.people import read_pairs
-from mien.training.data.photos import main_landmarks, read_rgb
-from mien.training.data.portraits import read_portraits
-from mien.training.data.wider import read_wider
-from mien.training.swaps.scores import score_swap
+from mien.training.swap.scores import score_swap
 
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
 MISS_ERROR = 10.0
@@ -76,7 +76,7 @@ def match_boxes(found: np.ndarray, boxes: np.ndarray, wanted: np.ndarray) -> tup
 
 
 def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
-    detector, hits, face_traits, false, seconds = Finder(detector_name=name).detector, [], [], 0, []
+    detector, hits, face_traits, false, seconds = FaceAnalyser(detector_name=name).detector, [], [], 0, []
     for scene in counted(read_wider(folder, "val"), progress):
         image = read_rgb(scene.path)
         canvas, began = Canvas.of(image), time.process_time()
@@ -94,22 +94,22 @@ def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
 
 
 def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores:
-    finder, errors, face_traits, misses, seconds = Finder(landmarker_name=name), [], [], 0, []
+    analyser, errors, face_traits, misses, seconds = FaceAnalyser(landmarker_name=name), [], [], 0, []
     for portrait in counted(read_portraits(folder), progress):
         if len(true := portrait.landmarks) != 68:
             raise FileError(folder, f"has {len(true)} points to a face, and scoring needs 68")
         image, box = read_rgb(portrait.path), box_around(true)
         canvas = Canvas.of(image)
-        face = max(finder.faces(canvas), key=lambda each: overlaps(each.box, box)[0, 0], default=None)
+        face = max(analyser.faces(canvas), key=lambda each: overlaps(each.box, box)[0, 0], default=None)
         face_traits.append(traits(image, box))
         if face is None or overlaps(face.box, box)[0, 0] < LEAST_OVERLAP:
             errors.append(MISS_ERROR)
             misses += 1
             continue
         began = time.process_time()
-        points = finder.reported(canvas, [face])[0].landmarks
-        if not finder.box_landmarker:
-            finder.landmarker(canvas, [Square.around(points)])  # the one pass that following a face takes
+        points = analyser.reported(canvas, [face])[0].landmarks
+        if not analyser.box_landmarker:
+            analyser.landmarker(canvas, [Square.around(points)])  # the one pass that following a face takes
         seconds.append(time.process_time() - began)
         if len(points) != 68:
             raise FileError(name, f"gives {len(points)} points, and scoring needs 68")
@@ -119,11 +119,11 @@ def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores
 
 
 def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
-    embedder, finder, pairs = Embedder(load_model(name)), Finder(), read_pairs(folder)
+    embedder, analyser, pairs = Embedder(load_model(name)), FaceAnalyser(), read_pairs(folder)
     embeddings, photo_traits = {}, {}
     for path in counted(sorted({path for pair in pairs for path in pair[:2]}), progress):
         image = read_rgb(path)
-        if (landmarks := main_landmarks(image, finder)) is not None:
+        if (landmarks := main_landmarks(image, analyser)) is not None:
             embeddings[path], photo_traits[path] = (
                 embedder(Canvas.of(image), landmarks),
                 traits(image, box_around(landmarks)),
@@ -143,10 +143,10 @@ def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
 
 
 def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
-    masker, finder, scores, face_traits = Masker(load_model(name)), Finder(), [], []
+    masker, analyser, scores, face_traits = Masker(load_model(name)), FaceAnalyser(), [], []
     for photo, label_map in counted(labelled_photos(folder), progress):
         image = read_rgb(photo)
-        if (landmarks := main_landmarks(image, finder)) is not None:
+        if (landmarks := main_landmarks(image, analyser)) is not None:
             found = masker(Canvas.of(image), landmarks, masker.framing) > 0.5
             true = (
                 warp(
@@ -163,7 +163,7 @@ def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
 
 def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
     """As in the papers: shrunk four times with bicubic, and compared on luma, less a border."""
-    enlarger, rows, seconds, pixels = Enlarger(name, 4), [], 0.0, 0
+    upscaler, rows, seconds, pixels = Upscaler(name, 4), [], 0.0, 0
     for path in counted(media_in(folder), progress):
         image = read_rgb(path)
         if min(image.shape[:2]) < 16:
@@ -171,7 +171,7 @@ def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
         true = image[: len(image) // 4 * 4, : image.shape[1] // 4 * 4]
         height, width = true.shape[:2]
         small, found, began = bicubic(true, (width // 4, height // 4)), np.empty_like(true), time.process_time()
-        enlarger.fill(Canvas.of(small), Canvas.of(found))
+        upscaler.fill(Canvas.of(small), Canvas.of(found))
         seconds, pixels = seconds + time.process_time() - began, pixels + width * height // 16
         errors = [
             (each.astype(float) - true)[4:-4, 4:-4] @ STUDIO_LUMA for each in (found, bicubic(small, (width, height)))

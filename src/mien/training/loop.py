@@ -16,10 +16,10 @@ import torch
 from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
+from mien.core.files import whole_file, write_whole
+from mien.core.settings import Progress, TrainSettings, no_progress
 from mien.errors import FileError
-from mien.files import whole_file, write_whole
-from mien.settings import Progress, TrainSettings, no_progress
-from mien.training import team
+from mien.training import distributed
 from mien.training.checkpoint import RunState, load_checkpoint, save_checkpoint
 from mien.training.export import model_bytes
 from mien.training.recipe import Recipe
@@ -46,11 +46,11 @@ def stop_requests() -> Iterator[threading.Event]:
 
 
 class Run:
-    """Every process of a team runs this, and only the first writes."""
+    """Every process of a distributed run runs this, and only the first writes."""
 
     def __init__(self, recipe: Recipe, state: RunState, settings: TrainSettings, command: str) -> None:
         self.recipe, self.state, self.settings, self.command = recipe, state, settings, command
-        self.folder, self.leads = settings.folder, team.rank() == 0
+        self.folder, self.leads = settings.folder, distributed.rank() == 0
         self.scores: dict[str, float] = {}
         self.setbacks = 0
 
@@ -58,7 +58,7 @@ class Run:
         """Train until the time is up and return the model files. If stopped, save them and raise KeyboardInterrupt."""
         if self.state.step:
             load_checkpoint(self.folder, self.recipe)
-        team.copy_leader(self.recipe.net)
+        distributed.copy_leader(self.recipe.net)
         with stop_requests() as stop, ExitStack() as stack:
             board = None
             if self.leads:
@@ -67,7 +67,7 @@ class Run:
                     self.write_preview(board)
             for losses in self.stretches(stop, progress if self.leads else no_progress):
                 sound = self.is_sound(losses) and (board is None or self.record(losses, board))
-                if team.greatest(not sound)[0]:
+                if distributed.greatest(not sound)[0]:
                     self.go_back()
             written = self.export() if self.leads else []
         if stop.is_set():
@@ -82,7 +82,7 @@ class Run:
         began = logged = time.monotonic()
         span = max(self.settings.started + budget - self.recipe.closing_seconds - began, 1e-3) * (1 - first)
         earlier_steps, logged_progress = state.step, first
-        rng = np.random.default_rng([self.settings.seed, state.step, team.rank()])
+        rng = np.random.default_rng([self.settings.seed, state.step, distributed.rank()])
         torch.manual_seed(rng.integers(2**32))
         losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         state.progress, earlier_seconds, finished = first, state.seconds, False
@@ -94,7 +94,7 @@ class Run:
             state.seconds = earlier_seconds + now - began
             advance = max((1 - first) * (now - began) / span, (state.step - earlier_steps) / self.recipe.total_steps)
             progress("Training", own_progress := min(first + advance, 1.0), 1.0)
-            state.progress, unsaved, stopping = team.greatest(own_progress, now - logged, stop.is_set())
+            state.progress, unsaved, stopping = distributed.greatest(own_progress, now - logged, stop.is_set())
             finished = state.progress == 1 or bool(stopping)
             if finished or state.progress - logged_progress > 1 / LOGS_PER_RUN or unsaved > LONGEST_UNSAVED_SECONDS:
                 # A step whose loss was not a number changed nothing, and is left out.
@@ -148,7 +148,7 @@ class Run:
             "command": self.command,
             "minutes": round(self.state.seconds / 60, 1),
             "threads": torch.get_num_threads(),
-            "samples": self.state.step * self.recipe.batch_size * team.size(),
+            "samples": self.state.step * self.recipe.batch_size * distributed.size(),
         }
         cards = {}
         for name, export in self.recipe.exports().items():

@@ -6,8 +6,8 @@ PyTorch's own Muon takes only matrices and always computes in bfloat16, which is
 import torch
 from torch import Tensor, nn
 
+from mien.training.distributed import average_gradients
 from mien.training.processor import fast_dtype
-from mien.training.team import average_gradients
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7
@@ -108,7 +108,7 @@ class Optimiser:
             part.state[weight][name] = torch.empty_like(weight).copy_(value) if value.ndim else value.to(weight.device)
 
 
-class Rivals(Optimiser):
+class GanOptimisers(Optimiser):
     """A generator's optimiser and its critic's, saved as one."""
 
     def __init__(self, generator: Optimiser, critic: Optimiser) -> None:

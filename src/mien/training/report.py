@@ -9,7 +9,7 @@ import cv2
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
-from mien.files import write_whole
+from mien.core.files import write_whole
 from mien.model_files.card import Card
 from mien.training.checkpoint import RunState
 from mien.training.recipe import Recipe

@@ -13,9 +13,9 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
+from mien.core.settings import Progress, TrainSettings
 from mien.errors import FileError, UsageError, blame
-from mien.settings import Progress, TrainSettings
-from mien.training import team
+from mien.training import distributed
 from mien.training.checkpoint import LEAN_SWAP, RunState, read_state
 from mien.training.loop import Run
 from mien.training.processor import on_gpu, working_on
@@ -26,11 +26,23 @@ log = logging.getLogger(__name__)
 SAMPLED_BYTES = 4096
 # Recipes whose reference methods have a module of their own.
 REFERENCE_MODULES = {"landmarks": "keypoints", "look": "cyclegan"}
+MODULES = {
+    **{name: f"analysis.{name}" for name in ("detector", "landmarks", "identity", "mask")},
+    **{name: f"reference.{name}" for name in ("cyclegan", "keypoints", "mtcnn")},
+    **{name: f"repair.{name}" for name in ("blender", "restore", "upscaler")},
+    **{
+        "look": "looks.recipe",
+        "distill": "distill.recipe",
+        "swap": "swap.recipe",
+        "base": "swap.base",
+        "face": "swap.face",
+    },
+}
 
 
 def recipe_class(settings: TrainSettings) -> Callable[[Sequence[Path], TrainSettings, Progress], Recipe]:
     name = REFERENCE_MODULES.get(settings.recipe, settings.recipe) if settings.arch else settings.recipe
-    return getattr(import_module(f"mien.training.recipes.{name}"), f"{name.title()}Recipe")
+    return getattr(import_module(f"mien.training.{MODULES[name]}"), f"{name.title()}Recipe")
 
 
 def middle_of(path: Path, size: int) -> bytes:
@@ -92,7 +104,7 @@ def start(sources: Sequence[Path], settings: TrainSettings, progress: Progress) 
     folder = settings.folder
     if any(folder.resolve().is_relative_to(source.resolve()) for source in sources):
         raise UsageError(f"{folder}: lies inside the training data, where its previews would be trained on")
-    with blame(folder, "cannot be used for training"), team.joined(settings.device), working_on(settings.device):
+    with blame(folder, "cannot be used for training"), distributed.joined(settings.device), working_on(settings.device):
         saved = read_state(folder)
         # The command that began a run in format 1 named no arch.
         if saved and saved.recipe == LEAN_SWAP and settings.recipe == "swap" and not settings.method:

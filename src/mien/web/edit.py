@@ -6,8 +6,9 @@ from typing import Any
 import gradio as gr
 
 from mien import api
+from mien.core.settings import MOST_STRENGTH
 from mien.errors import MienError, UsageError
-from mien.settings import MOST_STRENGTH
+from mien.web import preview
 from mien.web.markup import views
 from mien.web.runs import trained_models
 from mien.web.storage import Visitor
@@ -16,17 +17,17 @@ from mien.web.widgets import JobPanel, Updates, Work, drop, kept, on, picker, re
 FIRST_LOOK = "smile"
 
 
-def mark_key(mark: api.preview.Mark) -> str:
+def mark_key(mark: preview.Mark) -> str:
     return f"{float(mark.time)}:{mark.index}"
 
 
-def marks_of(keys: list[str]) -> list[api.preview.Mark]:
-    return [api.preview.Mark(float(time), int(index)) for time, index in (key.split(":") for key in keys)]
+def marks_of(keys: list[str]) -> list[preview.Mark]:
+    return [preview.Mark(float(time), int(index)) for time, index in (key.split(":") for key in keys)]
 
 
 class EditTab:
     def __init__(self, opening: Any, tab: gr.Tab) -> None:
-        self.bundled = [card["name"] for card in api.models() if card["task"] in api.preview.EDIT_TASKS]
+        self.bundled = [card["name"] for card in api.models() if card["task"] in preview.EDIT_TASKS]
         self.bundled.sort(key=lambda name: name != FIRST_LOOK)
         with gr.Row(elem_classes="workspace"):
             with gr.Column(scale=3, min_width=300):
@@ -64,7 +65,7 @@ class EditTab:
             return closed
         try:
             with reading:
-                seconds = api.preview.scene_of(visitor.use(keys[0]), 0).seconds
+                seconds = preview.scene_of(visitor.use(keys[0]), 0).seconds
         except MienError as error:
             return {**closed, self.alert: views.alert(visitor.plain(error))}
         moment = gr.update(value=0, maximum=round(seconds, 2) or 1, visible=bool(seconds))
@@ -77,10 +78,10 @@ class EditTab:
             return {self.alert: gr.skip(), self.viewer: ""}
         path, marks, alert = visitor.use(key), marks_of(faces), ""
         with reading:
-            scene = api.preview.scene_of(path, moment)
-            buttons = [mark_key(mark) for mark in api.preview.marks_in(path, moment, marks)]
+            scene = preview.scene_of(path, moment)
+            buttons = [mark_key(mark) for mark in preview.marks_in(path, moment, marks)]
             try:
-                after = api.preview.edited(path, moment, self.models(visitor, looks), strength, marks)
+                after = preview.edited(path, moment, self.models(visitor, looks), strength, marks)
             except MienError as error:  # the picture stays, as clicking a face may be the cure
                 after, alert = scene.jpeg, views.alert(visitor.plain(error))
         return {self.alert: alert, self.viewer: views.compare(scene, after, buttons, faces)}
@@ -96,18 +97,18 @@ class EditTab:
             if (path := visitor.find(key)) and (sitter := self.sitter(path, moment, faces)):
                 for look in titles:
                     try:
-                        pictures[look] = api.preview.thumbnail(path, sitter, *self.models(visitor, [look]))
+                        pictures[look] = preview.thumbnail(path, sitter, *self.models(visitor, [look]))
                     except MienError as error:
                         alert = views.alert(visitor.plain(error))
         return {self.looks_alert: alert, self.thumbnails: views.looks(titles, pictures)}
 
     @staticmethod
-    def sitter(path: Path, moment: float, faces: list[str]) -> api.preview.Mark | None:
+    def sitter(path: Path, moment: float, faces: list[str]) -> preview.Mark | None:
         """Whom the thumbnails show: the face that was clicked last, or else the largest."""
         if faces:
             return marks_of(faces)[-1]
-        widths = [face.box[2] - face.box[0] for face in api.preview.scene_of(path, moment).faces]
-        return api.preview.Mark(moment, widths.index(max(widths))) if widths else None
+        widths = [face.box[2] - face.box[0] for face in preview.scene_of(path, moment).faces]
+        return preview.Mark(moment, widths.index(max(widths))) if widths else None
 
     def plan(
         self, visitor: Visitor, entry: Path, key: str, looks: list[str], strength: float, faces: list[str]
@@ -117,11 +118,11 @@ class EditTab:
         if not looks:
             raise UsageError("choose a look first")
         upload, (source,) = visitor.use(key), visitor.gather([key], entry / "in")
-        words = ["edit", source, "-o", entry / "out" / api.preview.result_name(source), "--strength", strength]
+        words = ["edit", source, "-o", entry / "out" / preview.result_name(source), "--strength", strength]
         for look in looks:
             words += ["--with", look if look in self.bundled else visitor.gather([look], entry / "models")[0]]
         with reading:
-            chosen = api.preview.selection(upload, marks_of(faces), entry, source)
-            lane = "videos" if api.preview.scene_of(upload, 0).seconds else "photos"
+            chosen = preview.selection(upload, marks_of(faces), entry, source)
+            lane = "videos" if preview.scene_of(upload, 0).seconds else "photos"
         words += [word for photo in chosen.only for word in ("--only", photo)]
         return lane, words + ["--all"] * chosen.all_faces + ["--faces", chosen.faces] * bool(chosen.faces)

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from mien.core.files import write_whole
 from mien.errors import FileError, blame
-from mien.files import write_whole
 from mien.web.storage import RUNS, Visitor, made_at
 
 OPTIONS_NAME, OPTIONS_FORMAT = "options.json", 1

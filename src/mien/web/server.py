@@ -12,8 +12,8 @@ import platformdirs
 import uvicorn
 from fastapi import FastAPI
 
+from mien.core.settings import check_range
 from mien.errors import UsageError, blame
-from mien.settings import check_range
 from mien.web import transfers
 from mien.web.guard import Guard
 from mien.web.markup import ASSETS

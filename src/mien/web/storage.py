@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from mien import api
 from mien.errors import FileError, MienError, UsageError, blame
+from mien.web import preview
 from mien.web.jobs import Jobs
 
 MOST_UPLOAD_BYTES, MOST_VISITOR_BYTES = 2 * 10**9, 20 * 10**9
@@ -50,7 +50,7 @@ class Storage:
             shutil.rmtree(entry, ignore_errors=True)
             self.passing.discard(entry)
         if entries:
-            api.preview.forget()
+            preview.forget()
 
     def sweep(self) -> None:
         for job in self.jobs.active():

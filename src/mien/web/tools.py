@@ -7,8 +7,9 @@ from typing import Any
 import gradio as gr
 
 from mien import api
+from mien.core.settings import MorphSettings
 from mien.errors import MienError
-from mien.settings import MorphSettings
+from mien.web import preview
 from mien.web.markup import views
 from mien.web.storage import Visitor
 from mien.web.widgets import JobPanel, Updates, Work, drop, on, reading, view
@@ -39,7 +40,7 @@ def morph_tab(opening: Any) -> None:
 def upscale_plan(visitor: Visitor, entry: Path, keys: list[str], scale: int, restore: bool) -> Work:
     (source,) = visitor.gather(keys[:1], entry / "in")
     verb = ["edit", "--with", "restore"] if restore else ["upscale"]
-    output = entry / "out" / api.preview.result_name(source)
+    output = entry / "out" / preview.result_name(source)
     # Enlarging a large photo takes as long as editing a video.
     return "videos", [*verb, source, "--scale", scale, "-o", output]
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import gradio as gr
 
-from mien import api
+from mien.core.settings import RECIPE_MINUTES, SWAP_SIZES
 from mien.errors import MienError, UsageError, blame
-from mien.settings import RECIPE_MINUTES, SWAP_SIZES
+from mien.web import preview
 from mien.web.edit import EditTab
 from mien.web.markup import views
 from mien.web.runs import MODEL_TITLES, SIDES, command, keep_options, portrait_file, title_of, trained_models
@@ -43,7 +43,7 @@ class Footage:
         try:
             sources = visitor.gather(keys, entry / self.name)
             with reading:
-                people = api.preview.people_in(sources[0] if len(sources) == 1 else entry / self.name)
+                people = preview.people_in(sources[0] if len(sources) == 1 else entry / self.name)
         except MienError as error:
             return {self.alert: views.alert(visitor.plain(error)), self.people: "", self.who: []}
         finally:
@@ -135,7 +135,7 @@ class TrainTab:
         markup, active, models = "", False, {}
         if key:
             entry = visitor.use(key)
-            active, training = visitor.jobs.status(entry).active, api.preview.training_in(entry / "out")
+            active, training = visitor.jobs.status(entry).active, preview.training_in(entry / "out")
             models = {visitor.key(model): MODEL_TITLES.get(model.name, model.name) for model in training.models}
             markup = status_of(visitor, entry) + views.training(training, models)
         return {

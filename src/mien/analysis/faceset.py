@@ -1,0 +1,149 @@
+"""Gathering faces from videos, photos and folders, and sorting them by person."""
+
+import logging
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mien.analysis.analyser import FaceAnalyser
+from mien.analysis.identity import unit
+from mien.analysis.track import faces_in
+from mien.core.face import SURE, Face, Framing
+from mien.core.geometry import scale_of, transform
+from mien.core.settings import Progress
+from mien.core.threads import core_count, in_order
+from mien.errors import FileError, NoFaceError
+from mien.media.canvas import Canvas, Frame
+from mien.media.photo.reader import read_photo
+from mien.media.sources import is_photo, media_in, media_kind
+
+log = logging.getLogger(__name__)
+
+FEWEST_PER_VIDEO = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    source: Path
+    frame: int
+    crop: np.ndarray  # (size, size, 3) uint8 RGB
+    mask: np.ndarray  # (size, size) uint8: 255 on bare face
+    landmarks: np.ndarray  # in the crop
+    identity: np.ndarray
+    side: float  # of the crop, in the source's pixels
+
+
+def runs_of(path: Path, count: int | None) -> Iterator[Iterable[Frame]]:
+    if is_photo(media_kind(path)):
+        frames = list(read_photo(path).frames())
+        yield frames[:: max(len(frames) // (count or len(frames)), 1)]
+    else:
+        from mien.media.video.reader import Video
+
+        with Video(path) as video:
+            yield from video.sample(count) if count else [video.frames()]
+
+
+def tracks_in(
+    path: Path, analyser: FaceAnalyser, framing: Framing, count: int | None, deadline: float
+) -> list[list[Sample]]:
+    tracks = defaultdict(list)
+    for number, run in enumerate(runs_of(path, count)):
+        for frame, faces in faces_in(run, analyser):
+            for face in faces:
+                if face.confidence > SURE:
+                    canvas, matrix = frame.canvas, framing.matrix(face.landmarks)
+                    crop = canvas.crop(matrix, (framing.size, framing.size), sharp=True)
+                    mask = (analyser.masker(canvas, face.landmarks, framing) * 255).astype(np.uint8)
+                    identity, side = analyser.identified(canvas, face).identity, framing.size / scale_of(matrix)
+                    assert identity is not None
+                    tracks[number, face.track].append(
+                        Sample(path, frame.index, crop, mask, transform(matrix, face.landmarks), identity, side)
+                    )
+            if tracks and time.monotonic() > deadline:
+                return list(tracks.values())
+    if not tracks:
+        raise NoFaceError(path, "shows no face")
+    return list(tracks.values())
+
+
+def gather_tracks(
+    source: Path,
+    analyser: FaceAnalyser,
+    framing: Framing,
+    progress: Progress,
+    count: int | None = None,
+    deadline: float = math.inf,
+    paths: Sequence[Path] = (),
+) -> list[list[Sample]]:
+    """The faces of about `count` frames, as time allows. In a folder, a bad file is named and passed over.
+
+    `paths` narrows a folder to some of its files.
+    """
+    paths = paths or media_in(source)
+    share = count and max(count // len(paths), FEWEST_PER_VIDEO)
+    # Shuffled, so that stopping early leaves a fair sample.
+    order = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))] if count else paths
+
+    def attempt(path: Path) -> list[list[Sample]] | FileError:
+        try:
+            return tracks_in(path, analyser, framing, share, deadline)
+        except FileError as error:
+            return error
+
+    tracks: list[list[Sample]] = []
+    for done, result in enumerate(in_order(attempt, order, core_count(), core_count()), 1):
+        if isinstance(result, FileError):
+            if not source.is_dir():
+                raise result
+            log.warning("%s", result)
+        else:
+            tracks += result
+        progress(f"Reading {source.name}", done, len(paths))
+        if tracks and (time.monotonic() > deadline or sum(map(len, tracks)) > 2 * (count or math.inf)):
+            break
+    if not tracks:
+        raise NoFaceError(source, "holds no file that shows a face")
+    return tracks
+
+
+def by_person(tracks: list[list[Sample]], analyser: FaceAnalyser) -> list[list[Sample]]:
+    """The main person first: the one who is seen most and largest."""
+    identities = np.array([track[-1].identity for track in tracks])
+    groups = analyser.embedder.people(identities, [sum(sample.side for sample in track) for track in tracks])
+    return [[sample for index in group for sample in tracks[index]] for group in groups]
+
+
+def identity_of(samples: list[Sample]) -> np.ndarray:
+    return unit(np.sum([sample.identity for sample in samples], axis=0))
+
+
+def intended_face(
+    photo: Path, canvas: Canvas, faces: list[Face], analyser: FaceAnalyser, only: Sequence[np.ndarray] = ()
+) -> Face:
+    """The only face, the one that is most like any of `only`, or else one that is plainly the largest."""
+    if not faces:
+        raise NoFaceError(photo, "shows no face")
+    if len(faces) > 1 and len(only):
+        likeness = (np.array([analyser.embedder(canvas, face.landmarks) for face in faces]) @ np.transpose(only)).max(
+            axis=1
+        )
+        if likeness.max() > analyser.embedder.threshold:
+            return faces[int(likeness.argmax())]
+    areas = np.array([np.prod(face.box[2:] - face.box[:2]) for face in faces])
+    if np.sum(areas > areas.max() / 2) > 1:
+        raise FileError(photo, "shows several people, and which is meant is not clear")
+    return faces[int(areas.argmax())]
+
+
+def person_in(photo: Path, analyser: FaceAnalyser) -> np.ndarray:
+    """The identity of the one person whom a photo plainly shows."""
+    if not is_photo(media_kind(photo)):
+        raise FileError(photo, "is a video, where a photo of one person is needed")
+    canvas = next(read_photo(photo).frames()).canvas
+    return analyser.embedder(canvas, intended_face(photo, canvas, analyser.faces(canvas), analyser).landmarks)

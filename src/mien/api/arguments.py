@@ -1,0 +1,24 @@
+"""The paths that the verbs take."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mien.errors import UsageError
+
+PathName = str | os.PathLike[str]
+Paths = PathName | Sequence[PathName]
+
+
+def listed(names: Paths) -> list[PathName]:
+    return [names] if isinstance(names, str | os.PathLike) else list(names)
+
+
+def paths_of(names: Paths) -> list[Path]:
+    if not (paths := [Path(name) for name in listed(names)]):
+        raise UsageError("no input was given")
+    return paths
+
+
+def optional_path(name: PathName | None) -> Path | None:
+    return None if name is None else Path(name)

@@ -1,0 +1,120 @@
+"""The verbs that make, score and describe models."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
+from mien.core.settings import (
+    RECIPE_MINUTES,
+    ModelName,
+    Progress,
+    TrainSettings,
+    check_choice,
+    no_progress,
+)
+from mien.errors import needing_extra
+from mien.media.credentials.manifest import describe_credentials
+from mien.media.sources import is_photo, media_kind
+from mien.model_files.store import bundled_names, load_model
+
+
+def train(
+    recipe: str,
+    *data: PathName,
+    output: PathName,
+    minutes: float | None = None,
+    arch: str = "",
+    who: Sequence[PathName | None] = (),
+    attribute: str = "",
+    names: Sequence[str] = (),
+    tuning: Mapping[str, float] | None = None,
+    size: int = 128,
+    base: ModelName = "base",
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> list[Path]:
+    """Train, or resume, in the folder `output`, and return the model files.
+
+    A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn. A look
+    takes two sources, or a folder and a table with the column `attribute`; `names` go on its two cards.
+    To distill, `data` is a model and then footage.
+    """
+    began = time.monotonic()
+    check_choice("recipe", recipe, RECIPE_MINUTES)
+    teacher = ""
+    if recipe == "distill" and data:
+        teacher, data = os.fspath(data[0]), data[1:]
+    settings = TrainSettings(
+        recipe,
+        Path(output),
+        RECIPE_MINUTES[recipe] if minutes is None else minutes,
+        arch,
+        who=tuple(map(optional_path, who)),
+        attribute=attribute,
+        names=tuple(names),
+        changes=dict(tuning or {}),
+        size=size,
+        base=base,
+        device=device,
+        teacher=teacher,
+        started=began,
+    )
+    with needing_extra("train"):
+        from mien.training.start import start
+
+        return start(paths_of(data), settings, progress)
+
+
+def evaluate(model: ModelName, data: Paths, *more: PathName, progress: Progress = no_progress) -> dict[str, float]:
+    """Score a detector, landmarker, identity, mask or upscaler on a labelled set.
+
+    For a swap, `data` is footage to change, which footage of the person whose face it draws may follow.
+    """
+    with needing_extra("train"):
+        from mien.training.evaluate import evaluate
+
+    return evaluate(model, paths_of([*listed(data), *more]), progress)
+
+
+def export(
+    model: ModelName,
+    output: PathName | None = None,
+    *,
+    data: Paths = (),
+    int8: bool = True,
+    low_rank: bool = False,
+    mobile: bool = False,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    """Write a smaller model, and return its path, size, speed and difference from `model` on the faces in `data`.
+
+    Raises FileError, and writes nothing, where the result would be visibly worse.
+    """
+    with needing_extra("export"):
+        from mien.exporting.job import Methods, export_model
+
+    sources, methods = [Path(name) for name in listed(data)], Methods(int8, low_rank, mobile)
+    return export_model(model, optional_path(output), sources, methods, overwrite, progress)
+
+
+def models() -> list[dict[str, Any]]:
+    """The cards of the bundled models."""
+    return [load_model(name).card.summary() for name in bundled_names()]
+
+
+def inspect(file: ModelName) -> dict[str, Any]:
+    """A model's card, or a photo's or video's Content Credentials (None where it has none)."""
+    name = os.fspath(file)
+    if name in bundled_names() or name.startswith("hf://") or name.lower().endswith((".onnx", ".ort")):
+        model = load_model(file)
+        return {"file": name, "kind": "model", "sha256": model.digest, **model.card.summary()}
+    kind = media_kind(Path(name))
+    return {
+        "file": name,
+        "kind": "photo" if is_photo(kind) else "video",
+        "credentials": describe_credentials(Path(name), kind),
+    }

@@ -1,1 +1,0 @@
-"""Making new pixels sit in the old picture."""

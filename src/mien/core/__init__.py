@@ -1,0 +1,1 @@
+"""Frozen values, geometry, settings, whole-or-nothing files and threads."""

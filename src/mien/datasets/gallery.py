@@ -1,0 +1,82 @@
+"""Aligned faces of many people, packed so that they are found only once and can be taken to a faster machine."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+from zipfile import BadZipFile
+
+import cv2
+import numpy as np
+
+from mien.analysis.analyser import FaceAnalyser
+from mien.core.face import Framing
+from mien.core.files import whole_file
+from mien.core.geometry import transform, warp
+from mien.core.settings import Progress
+from mien.core.threads import core_count, in_order
+from mien.datasets.people import read_people
+from mien.datasets.photos import main_landmarks, read_rgb
+from mien.errors import FileError, blame
+from mien.media.canvas import Canvas
+
+log = logging.getLogger(__name__)
+
+GALLERY_NAME, GALLERY_FORMAT = "faces.npz", 1
+MASK_SIDE, QUALITY = 64, 82
+LEAST_BARE = 0.3  # of the crop
+
+
+class Gallery(NamedTuple):
+    crops: np.ndarray  # (N, size, size, 3) uint8 RGB
+    masks: np.ndarray  # (N, 64, 64) bool
+    points: np.ndarray  # (N, 68, 2), in the crop
+    people: np.ndarray  # (N,), rising
+
+
+def packed_face(path: Path, analyser: FaceAnalyser, framing: Framing) -> tuple[np.ndarray, ...] | None:
+    try:
+        image = read_rgb(path)
+    except FileError as error:
+        log.warning("%s", error)
+        return None
+    if (landmarks := main_landmarks(image, analyser)) is None:
+        return None
+    mask = analyser.masker(Canvas.of(image), landmarks, Framing(MASK_SIDE, framing.anchors)) > 0.5
+    if mask.mean() < LEAST_BARE:
+        return None
+    matrix = framing.matrix(landmarks)
+    crop = warp(image, matrix, (framing.size, framing.size), sharp=True)
+    webp = cv2.imencode(".webp", crop[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, QUALITY])[1]
+    return webp, mask, transform(matrix, landmarks).astype(np.float16)
+
+
+def write_gallery(sources: Sequence[Path], path: Path, framing: Framing, progress: Progress) -> None:
+    people, analyser = [person for folder in sources for person in read_people(folder)], FaceAnalyser()
+    photos = [(label, photo) for label, person in enumerate(people) for photo in person]
+    faces, rows = in_order(lambda each: packed_face(each[1], analyser, framing), photos, core_count(), 32), []
+    for done, ((label, _), face) in enumerate(zip(photos, faces, strict=True), 1):
+        rows += [(*face, label)] if face else []
+        progress("Reading photos", done, len(photos))
+    if not rows:
+        raise FileError(sources[0], "holds no photo that shows a face")
+    webps, masks, points, labels = zip(*rows, strict=True)
+    with whole_file(path) as draft, draft.open("wb") as file:
+        np.savez_compressed(
+            file,
+            format=GALLERY_FORMAT,
+            webp=np.concatenate(webps),
+            ends=np.cumsum([len(each) for each in webps]),
+            masks=masks,
+            points=points,
+            people=labels,
+        )
+
+
+def read_gallery(path: Path) -> Gallery:
+    with blame(path, "is not a whole file of packed faces", KeyError, ValueError, BadZipFile), np.load(path) as file:
+        if file["format"] > GALLERY_FORMAT:
+            raise FileError(path, "was written by a newer mien; upgrade to use it")
+        webps = np.split(file["webp"], file["ends"][:-1])
+        crops = in_order(lambda webp: cv2.imdecode(webp, cv2.IMREAD_COLOR_RGB), webps, core_count(), 256)
+        return Gallery(np.array(list(crops)), file["masks"], file["points"].astype(np.float32), file["people"])

@@ -1,0 +1,1 @@
+"""Choosing faces, rendering and blending their edits, and upscaling."""

@@ -1,0 +1,91 @@
+"""Real faces as a model is given them, and variations on them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mien.analysis.analyser import FaceAnalyser
+from mien.analysis.card_portraits import canvases_of
+from mien.analysis.faceset import gather_tracks
+from mien.core.face import MIRRORED, Framing, mean_face_framing
+from mien.core.geometry import square_crop, transform, warp
+from mien.core.settings import Progress
+from mien.datasets import augment
+from mien.datasets.photos import read_rgb
+from mien.media.canvas import Canvas
+from mien.model_files.card import Card
+from mien.model_files.session import Model
+
+# Eileen Collins (NASA) and Grace Hopper (US Navy), both in the public domain.
+PORTRAITS = Path(__file__).with_name("portraits.jpg")
+# For the models whose cards give no framing: the side of a picture, and how many faces wide it is.
+VIEWS = {"detector": (192, 3.5), "upscaler": (64, 2.0)}
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    crop: np.ndarray  # (size, size, 3) uint8 RGB
+    points: np.ndarray  # (68, 2), in the crop
+
+    def varied(self, rng: np.random.Generator, amount: float = 1.0) -> "Example":
+        """As it might be in another shot: mirrored, a little out of place, in other light and through another lens."""
+        size, crop, points = len(self.crop), self.crop, self.points
+        if rng.random() < 0.5:
+            crop, points = np.ascontiguousarray(crop[:, ::-1]), points[MIRRORED] * (-1, 1) + (size - 1, 0)
+        x, y, zoom, roll = rng.normal(0, (0.01, 0.01, 0.025, 0.03)) * amount
+        matrix = square_crop((size - 1) / 2 + np.array([x, y]) * size, size * (1 + zoom), roll, size)
+        crop = augment.relight(warp(crop, matrix, (size, size), sharp=True), rng, amount)
+        if rng.random() < 0.15 * amount:
+            crop = augment.dapple(crop, rng)
+        return Example(augment.degrade(crop, rng, 3) if rng.random() < amount else crop, transform(matrix, points))
+
+
+def framing_for(card: Card) -> Framing:
+    if card.anchors:
+        return card.framing
+    size, margin = VIEWS.get(card.task) or (card.size, card.defaults.get("margin", 1.5))
+    return mean_face_framing(size, margin, outline=True)
+
+
+def examples_in(sources: Sequence[Path], card: Card, count: int, progress: Progress) -> list[list[Example]]:
+    """About `count` faces, by track."""
+    analyser, share = FaceAnalyser(), math.ceil(count / len(sources))
+    return [
+        [Example(sample.crop, sample.landmarks) for sample in track]
+        for source in sources
+        for track in gather_tracks(source, analyser, framing_for(card), progress, share)
+    ]
+
+
+def example_of(canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> Example:
+    matrix = framing.matrix(landmarks)
+    return Example(canvas.crop(matrix, (framing.size, framing.size), sharp=True), transform(matrix, landmarks))
+
+
+def examples_at_hand(model: Model) -> list[Example]:
+    """The two built-in portraits, and those on a swap's card of the person whom it changes."""
+    analyser, framing = FaceAnalyser(), framing_for(model.card)
+    return [
+        example_of(canvas, face.landmarks, framing)
+        for canvas in (Canvas.of(read_rgb(PORTRAITS)), *canvases_of(model.card.subject, model.origin))
+        for face in analyser.faces(canvas)[:2]
+    ]
+
+
+def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
+    """The inputs that `model` takes, by name."""
+    known = {
+        "pixels": np.stack([each.crop for each in examples]),
+        "points": np.stack([each.points for each in examples]).astype(np.float32),
+    }
+    taken = {each.name for each in model.session.get_inputs()}
+    return {name: value for name, value in known.items() if name in taken}
+
+
+def answer_of(model: Model, example: Example) -> dict[str, np.ndarray]:
+    """The outputs for one face, by name."""
+    outputs = zip(model.session.get_outputs(), model(**feed_of(model, [example])), strict=True)
+    return {output.name: value[0] for output, value in outputs}

@@ -1,0 +1,176 @@
+"""Making the smallest copy of a model that cannot be told from it."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from mien.core.files import write_whole
+from mien.core.settings import ModelName, Progress
+from mien.editing.edits import MANNERS, Edit
+from mien.errors import FileError, UsageError, blame
+from mien.exporting import graphs
+from mien.exporting.difference import GAUGES, Difference
+from mien.exporting.examples import Example, answer_of, examples_at_hand, examples_in, feed_of
+from mien.exporting.int8 import hidden_convolutions, quantised
+from mien.exporting.low_rank import Factoriser
+from mien.jobs.outputs import check_free, file_identity
+from mien.model_files.mobile import MOBILE_SUFFIX
+from mien.model_files.safety import refuse_unsafe
+from mien.model_files.session import Model
+from mien.model_files.store import load_model
+
+log = logging.getLogger(__name__)
+
+CALIBRATING, CHECKING, BATCH = 96, 48, 12  # faces
+FEWEST_FOR_LOW_RANK = 48  # axes found on fewer faces would fit only those
+LOST_VARIANCES = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0003)
+FLOAT_SHARES = (0.25, 0.5)  # of the convolutions, where int8 for all of them is too rough
+TIMED_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Methods:
+    int8: bool
+    low_rank: bool
+    mobile: bool
+
+    @property
+    def names(self) -> list[str]:
+        return ["low-rank"] * self.low_rank + ["int8"] * self.int8 + ["mobile"] * self.mobile
+
+
+def spread(examples: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
+    """Up to `count` as they are, and variations for the rest."""
+    real = [examples[index] for index in rng.permutation(len(examples))[:count]]
+    return real + [real[index % len(real)].varied(rng) for index in range(count - len(real))]
+
+
+class Trial:
+    """Faces to calibrate on, and others to compare a copy with its source on."""
+
+    def __init__(self, source: Model, data: Sequence[Path], progress: Progress) -> None:
+        self.source, self.gauge, rng = source, GAUGES[source.card.task], np.random.default_rng(0)
+        if data:
+            tracks = examples_in(data, source.card, (CALIBRATING + CHECKING) // 2, progress)
+            self.faces = [example for track in tracks for example in track]
+            # In the order read, so that neighbouring frames of a video fall on one side.
+            cut = len(self.faces) * CALIBRATING // (CALIBRATING + CHECKING)
+            seen, unseen = self.faces[: max(cut, 1)], self.faces[cut:]
+        else:
+            seen = unseen = self.faces = examples_at_hand(source)
+        # Half are variations whatever the data, so that the ranges also hold for darker and harsher pictures.
+        calibrating = spread(spread(seen, CALIBRATING // 2, rng), CALIBRATING, rng)
+        batches = CALIBRATING // BATCH
+        self.feeds = [feed_of(source, calibrating[start::batches]) for start in range(batches)]
+        self.checking = spread(unseen, CHECKING, rng)
+        self.one_face = feed_of(source, self.checking[:1])
+        self.answers = [answer_of(source, example) for example in self.checking]
+        self.checked_on = f"{min(len(unseen), CHECKING)} " + ("held-out faces" if data else "portraits")
+        self.checked_on += f", and {CHECKING - len(unseen)} variations" * (len(unseen) < CHECKING)
+
+    def difference(self, content: bytes, count: int = CHECKING) -> Difference:
+        copy, faces = Model(self.source.origin, content, "cpu"), self.checking[:count]
+        return Difference.between(self.gauge, faces, self.answers[:count], [answer_of(copy, face) for face in faces])
+
+    def milliseconds(self, model: Model) -> float:
+        """Of CPU time for one face, which other work on the machine disturbs least."""
+        model(**self.one_face)
+        began, runs = time.thread_time(), 0
+        while (spent := time.thread_time() - began) < TIMED_SECONDS:
+            model(**self.one_face)
+            runs += 1
+        return round(1000 * spent / runs, 2)
+
+
+def candidates(graph: ModelProto, trial: Trial, methods: Methods) -> Iterator[ModelProto]:
+    """The smallest first."""
+
+    def harm(name: str) -> float:
+        alone = quantised(graph, trial.feeds[:1], [name])
+        return trial.difference(graphs.onnx_bytes(alone, trial.source.card), BATCH).overall
+
+    hidden = hidden_convolutions(graph)
+    if not (methods.int8 or methods.low_rank):
+        yield graph
+    elif not hidden:
+        log.warning("%s: has no float convolutions left to shrink", trial.source.origin)
+        yield graph
+    elif methods.low_rank:
+        for thin in map(Factoriser(graph, trial.feeds).split, LOST_VARIANCES):
+            yield quantised(thin, trial.feeds) if methods.int8 else thin
+    else:
+        yield quantised(graph, trial.feeds)
+        hidden.sort(key=harm, reverse=True)
+        for share in FLOAT_SHARES:
+            yield quantised(graph, trial.feeds, hidden[int(share * len(hidden)) :])
+
+
+def smallest_copy(graph: ModelProto, trial: Trial, methods: Methods, progress: Progress) -> ModelProto:
+    source, differences = trial.source, []
+    for number, copy in enumerate(candidates(graphs.tidied(graph), trial, methods), 1):
+        differences.append(trial.difference(graphs.onnx_bytes(copy, source.card)))
+        if differences[-1].share <= 1:
+            return copy
+        progress("Trying sizes", number, None)
+    raise FileError(
+        source.origin,
+        f"is not exported, since the copy would be visibly worse: {min(differences, key=lambda each: each.share)}. "
+        "Other --data or other methods may pass, or a student from `mien train distill`",
+    )
+
+
+def output_for(source: Model, output: Path | None, mobile: bool) -> Path:
+    suffix, given = MOBILE_SUFFIX if mobile else ".onnx", Path(source.origin)
+    name = f"{given.stem}-small{suffix}"
+    if output is None:
+        return given.with_name(name) if given.is_file() else Path(name)
+    if output.is_dir():
+        return output / name
+    if output.suffix.lower() not in (suffix, MOBILE_SUFFIX):
+        raise UsageError(f"{output}: a model is written as .onnx, or in the mobile format as {MOBILE_SUFFIX}")
+    return output
+
+
+def export_model(
+    name: ModelName, output: Path | None, data: Sequence[Path], methods: Methods, overwrite: bool, progress: Progress
+) -> dict[str, Any]:
+    source = load_model(name, *GAUGES, device="cpu")
+    output = output_for(source, output, methods.mobile)
+    methods = replace(methods, mobile=output.suffix.lower() == MOBILE_SUFFIX)
+    if not methods.names:
+        raise UsageError("without int8, choose low rank or the mobile format")
+    if methods.low_rank and not data:
+        raise UsageError(f"low rank is fitted to faces: give --data with at least {FEWEST_FOR_LOW_RANK}")
+    if source.card.task in MANNERS:
+        Edit(source)  # refuses one that does not do as its card says
+    if source.card.task in ("detector", "landmarks") and source.card.arch:
+        raise FileError(source.origin, f"is of the reference kind {source.card.arch!r}, which cannot be exported")
+    check_free(output, overwrite, {file_identity(path) for path in map(Path, [name]) if path.is_file()})
+    graph, trial = graphs.graph_of(source), Trial(source, data, progress)
+    if methods.low_rank and len(trial.faces) < FEWEST_FOR_LOW_RANK:
+        raise FileError(data[0], f"shows {len(trial.faces)} faces, and low rank needs {FEWEST_FOR_LOW_RANK}")
+    history = {"exported as": ", ".join(methods.names), "exported from": source.digest}
+    card = replace(source.card, training=source.card.training | history)
+    # ONNX Runtime's errors share no base class but Exception.
+    with blame(source.origin, "cannot be exported", Exception):
+        copy = smallest_copy(graph, trial, methods, progress)
+        content = graphs.onnx_bytes(copy, card)
+        content = graphs.mobile_bytes(content) if methods.mobile else content
+    refuse_unsafe(str(output), content)
+    sides = {
+        "source": (source, graph, len(source.content)),
+        "export": (Model(str(output), content, "cpu"), copy, len(content)),
+    }
+    facts: dict[str, Any] = {"file": str(output), "methods": history["exported as"]}
+    for side, (model, its_graph, size) in sides.items():
+        work = graphs.multiply_adds(its_graph, trial.one_face)
+        facts[side] = {"bytes": size, "multiply_adds": work, "milliseconds": trial.milliseconds(model)}
+    facts["difference"] = {"on": trial.checked_on, **trial.difference(content).figures()}
+    write_whole(output, content)
+    return facts

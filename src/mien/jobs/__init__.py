@@ -1,0 +1,1 @@
+"""One file's walk, batches, outputs, morphs and extraction."""

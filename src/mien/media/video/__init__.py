@@ -1,0 +1,1 @@
+"""Reading and writing video. Only this package loads FFmpeg."""

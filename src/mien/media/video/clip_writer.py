@@ -1,0 +1,41 @@
+"""Writing a new, silent video from square pictures."""
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+
+from mien.media.colours import BT709, video_colours
+from mien.media.video.encoders import Wrapper, quality_options
+
+BT709_CODE, SRGB_CODE, LIMITED_RANGE = 1, 13, 1
+
+
+def video_planes(rgb: np.ndarray) -> list[np.ndarray]:
+    samples = cv2.transform(rgb, video_colours(3, 8, BT709, False, BT709_CODE).encoding)
+    luma, *chroma = cv2.split(samples)
+    return [luma, cv2.resize(cv2.merge(chroma), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)]
+
+
+def write_clip(
+    path: Path, wrapper: Wrapper, pictures: Iterable[Sequence[np.ndarray]], size: int, fps: float, quality: int | None
+) -> None:
+    """`pictures` are as `video_planes` gives them."""
+    encoder, options = wrapper.pictures[0], {"movflags": "+faststart"} if wrapper.muxer in ("mp4", "mov") else {}
+    with av.open(f"file:{path}", "w", wrapper.muxer, container_options=options) as output:
+        stream = output.add_stream(
+            encoder, Fraction(fps).limit_denominator(1001), quality_options(encoder, quality), width=size, height=size
+        )
+        assert isinstance(stream, av.VideoStream)
+        codec = stream.codec_context
+        codec.colorspace = codec.color_primaries = BT709_CODE
+        codec.color_trc, codec.color_range, codec.thread_type = SRGB_CODE, LIMITED_RANGE, "FRAME"
+        for luma, chroma in pictures:
+            frame = av.VideoFrame(size, size, "yuv420p")
+            for plane, samples in zip(frame.planes, (luma, *cv2.split(chroma)), strict=True):
+                np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] = samples  # type: ignore[call-overload]
+            output.mux(stream.encode(frame))
+        output.mux(stream.encode(None))

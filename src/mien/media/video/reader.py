@@ -1,0 +1,238 @@
+"""Decoding a video into frames that can be edited in place."""
+
+import itertools
+import logging
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+import av
+import numpy as np
+
+from mien.core.geometry import Size, scaling, translation
+from mien.errors import FileError, blame
+from mien.media.canvas import Canvas, Fill, Frame, Plane, upright_view
+from mien.media.colours import BT601, BT709, BT2020, video_colours
+from mien.media.video.container import (
+    INDEXED,
+    MOST_FRAME_PIXELS,
+    VIDEO_ERRORS,
+    is_broadcast,
+    kind_of,
+    open_container,
+    picture_stream,
+    steady_packets,
+)
+
+log = logging.getLogger(__name__)
+
+FULL_RANGE, RGB_MATRIX, BT709_MATRIX = 2, 0, 1  # as numbered by FFmpeg
+LUMA_SHARES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: BT2020}
+MOST_MISSING_SECONDS = 0.5
+SEEK_MARGIN = 1  # seconds before the first frame that is wanted
+SECONDS_BETWEEN_KEYFRAMES = 10  # at most, in common files; seeks land only on those
+
+
+@dataclass(frozen=True, eq=False)
+class VideoFrame(Frame):
+    decoded: av.VideoFrame | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A planar pixel format."""
+
+    bits: int
+    chroma: str  # 420, 422 or 444
+    alpha: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"yuv{'a' * self.alpha}{self.chroma}p{f'{self.bits}le' if self.bits > 8 else ''}"
+
+
+@cache
+def layout_of(pixel_format: str) -> Layout:
+    """The planar format that loses nothing of `pixel_format`."""
+    described = av.VideoFormat(pixel_format, 16, 16)
+    bits = next(bits for bits in (8, 10, 12, 16) if bits >= min(described.components[0].bits, 16))
+    colour = described.is_rgb or described.has_palette or len(described.components) > 2
+    steps = (16 // described.chroma_width(), 16 // described.chroma_height()) if colour else (2, 2)
+    chroma = "420" if steps[1] > 1 else "422" if steps[0] > 1 else "444"
+    return Layout(bits, chroma, len(described.components) == 4)
+
+
+@cache
+def plane_views(size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float) -> tuple[list[np.ndarray], Size]:
+    to_luma, shown_wh = upright_view(size_wh, np.reshape(turn, (2, 2)), aspect)
+    across, down = {"420": (2, 2), "422": (2, 1), "444": (1, 1)}[chroma]
+    # Chroma samples sit on the left luma column of their pair.
+    to_chroma = translation(0.25 * (across - 1), 0) @ scaling(1 / across, 1 / down) @ to_luma
+    return [to_luma, to_chroma, to_chroma], shown_wh
+
+
+class Video:
+    """An open video file. `first` is its first frame, whose colours the output takes, and size x `scale`."""
+
+    def __init__(self, path: Path, scale: int = 1) -> None:
+        self.path = path
+        self.container = open_container(path)
+        self.stream = picture_stream(self.container, path)
+        self.time_base = self.stream.time_base or Fraction(1, 90000)
+        self.rate = self.stream.guessed_rate or Fraction(25)
+        self.damaged_at: list[float] = []
+        self.reached = 0.0
+        entries = self.stream.index_entries
+        if (
+            kind_of(self.container) == "mov"
+            and len(entries)
+            and entries[-1].pos + entries[-1].size > path.stat().st_size
+        ):
+            raise FileError(path, "is cut short: its last frames are missing")
+        with blame(path, "cannot be decoded", *VIDEO_ERRORS), open_container(path) as container:
+            first = next(self.decoded(container, container.streams[self.stream.index]), None)  # type: ignore[arg-type]
+        if first is None:
+            raise FileError(path, "holds no frame that can be decoded")
+        self.damaged_at.clear()
+        # Frame threads hide damage, so they are kept for sizes that one core cannot decode in time.
+        self.stream.thread_type = "AUTO" if first.width * first.height > 1920 * 1088 else "NONE"
+        self.size_wh, self.layout = (first.width, first.height), layout_of(first.format.name)
+        self.side_data = {kind.name: bytes(first.side_data[kind]) for kind in first.side_data}  # type: ignore
+        self.first = self.planar(first)
+        self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
+        matrix = self.side_data.get("DISPLAYMATRIX")
+        self.display_matrix = struct.unpack("9i", matrix) if matrix else None
+        # Any angle may be stored, but cameras store quarter turns and mirrors.
+        a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
+        turn = (a or 1, 0, 0, d or 1) if abs(a) >= abs(b) else (0, c or 1, b, 0)
+        self.turn, self.output_wh = tuple(np.sign(turn).tolist()), (first.width * scale, first.height * scale)
+        if math.prod(self.output_wh) > MOST_FRAME_PIXELS:
+            raise FileError(path, f"would have frames over the limit of 8192 x 8192 pixels at {scale}x")
+        if scale > 1 and first.interlaced_frame:
+            raise FileError(path, "is interlaced, and enlarging would mix its fields; deinterlace it first")
+        shares = LUMA_SHARES.get(self.first.colorspace, BT709 if min(self.size_wh) > 576 else BT601)
+        self.colours = video_colours(3, self.layout.bits, shares, self.first.color_range == FULL_RANGE, first.color_trc)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.container.close()
+
+    @property
+    def seconds(self) -> float | None:
+        return self.container.duration / av.time_base if self.container.duration else None
+
+    @property
+    def begins(self) -> float:
+        """The timestamp that players show as zero."""
+        return 0 if is_broadcast(self.container) else max(self.container.start_time or 0, 0) / av.time_base
+
+    def planar(self, frame: av.VideoFrame) -> av.VideoFrame:
+        if frame.format.name.replace("yuvj", "yuv") == self.layout.name and (frame.width, frame.height) == self.size_wh:
+            frame.make_writable()  # the decoder predicts later frames from its own copy
+            return frame
+        if frame.format.is_rgb or frame.format.has_palette:
+            frame = frame.reformat(*self.size_wh, self.layout.name, dst_colorspace="ITU709", dst_color_range="MPEG")
+            frame.colorspace = BT709_MATRIX
+            return frame
+        return frame.reformat(*self.size_wh, self.layout.name)
+
+    def enlarged(self, frame: VideoFrame, fill: Fill) -> VideoFrame:
+        assert frame.decoded is not None
+        larger = frame.decoded.reformat(*self.output_wh, interpolation="BICUBIC")  # for its tags and its alpha
+        fill(self.canvas(frame.decoded, as_stored=True), self.canvas(larger, as_stored=True))
+        return VideoFrame(self.canvas(larger), frame.index, frame.time, larger)
+
+    def canvas(self, frame: av.VideoFrame, *, as_stored: bool = False) -> Canvas:
+        showing = ((1, 0, 0, 1), 1.0) if as_stored else (self.turn, float(self.pixel_aspect))
+        views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, *showing)
+        kind = np.uint8 if self.layout.bits == 8 else np.uint16
+        planes = tuple(
+            Plane(np.frombuffer(plane, kind).reshape(plane.height, -1, 1)[:, : plane.width], view)  # type: ignore
+            for plane, view in zip(frame.planes, views, strict=False)
+        )
+        return Canvas(planes, self.colours, shown_wh, 2**self.layout.bits - 1)
+
+    def decoded(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+        """Frames with rising timestamps. What cannot be decoded is noted and stepped over."""
+        period, last = max(round(1 / (self.rate * self.time_base)), 1), None
+
+        def packets() -> Iterator[av.Packet | None]:
+            for packet in steady_packets(container, list(container.streams)):
+                if packet.pts is not None and packet.time_base:
+                    self.reached = max(self.reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.is_corrupt:
+                    self.damaged_at.append(self.reached)
+                if packet.stream.index == stream.index:
+                    yield packet
+            yield None
+
+        for packet in packets():
+            frames = None
+            with suppress(av.InvalidDataError, av.error.PermissionError):  # type: ignore[attr-defined]
+                frames = stream.codec_context.decode(packet)
+            for frame in frames or ():
+                stamp = frame.best_effort_timestamp
+                if stamp is None:
+                    stamp = 0 if last is None else last + period
+                if (
+                    last is not None
+                    and self.damaged_at
+                    and self.damaged_at[-1] >= last * self.time_base - 1e-6
+                    and stamp > last + 2 * period
+                ):
+                    self.damaged_at.append(float(stamp * self.time_base))  # the end of what was lost
+                frame.pts = last = stamp if last is None or stamp > last else last + max(period // 4, 1)
+                frame.time_base, frame.duration = self.time_base, frame.duration or period
+                if frame.is_corrupt:
+                    self.damaged_at.append(float(last * self.time_base))
+                yield frame
+            if frames is None and last is not None:
+                self.damaged_at.append(float(last * self.time_base))
+
+    def frames(self, start: float = -math.inf, end: float = math.inf, *, numbered: bool = True) -> Iterator[VideoFrame]:
+        """Those shown from `start` up to `end`, once. Unless they must be `numbered`, earlier ones are not decoded."""
+        with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
+            if start > SEEK_MARGIN and not numbered and kind_of(self.container) in INDEXED:
+                self.container.seek(int((start - SEEK_MARGIN) / self.time_base), stream=self.stream)
+            for index, frame in enumerate(self.decoded(self.container, self.stream)):
+                time = float(frame.pts * self.time_base)  # type: ignore[operator]
+                if time >= end:
+                    break
+                if time >= start:
+                    frame = self.planar(frame)
+                    yield VideoFrame(self.canvas(frame), index, time, frame)
+            else:
+                self.check_whole()
+        if times := self.damaged_at:
+            log.warning(
+                "%s: is damaged between %.2f s and %.2f s; sound and picture stay in step",
+                self.path,
+                min(times),
+                max(times),
+            )
+
+    def sample(self, count: int) -> Iterator[Iterator[VideoFrame]]:
+        """About `count` frames from all over the video, as runs of near neighbours. A long one is not decoded whole."""
+        seconds = self.seconds or 0
+        total = seconds * self.rate
+        if total <= 4 * count or seconds < 2 * SECONDS_BETWEEN_KEYFRAMES:
+            yield itertools.islice(self.frames(), 0, None, max(round(total / count), 1))
+            return
+        runs = max(min(int(seconds / SECONDS_BETWEEN_KEYFRAMES), count // 12), 1)
+        for run in range(runs):
+            with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
+                self.container.seek(int((self.container.start_time or 0) + seconds * av.time_base * run / runs))
+            yield itertools.islice(self.frames(), 0, count // runs * 3, 3)
+
+    def check_whole(self) -> None:
+        promised = self.seconds or 0
+        if kind_of(self.container) in ("matroska", "flv") and self.reached < promised - MOST_MISSING_SECONDS:
+            raise FileError(self.path, f"is cut short: it ends at {self.reached:.1f} s of {promised:.1f} s")

@@ -1,0 +1,1 @@
+"""The models that find, place, recognise and mask faces."""

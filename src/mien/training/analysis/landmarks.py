@@ -1,0 +1,182 @@
+"""`mien train landmarks`: 68 points from labelled photos."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, eye_distance, roll_of
+from mien.core.geometry import enclosing_square, square_crop, transform, translation, warp
+from mien.core.settings import Progress, TrainSettings
+from mien.datasets import augment
+from mien.datasets.photos import read_rgb
+from mien.datasets.portraits import Portrait, read_portraits
+from mien.errors import FileError
+from mien.media.sheet import contact_sheet
+from mien.model_files.card import Card
+from mien.training.analysis.diagnostics import POINTS_CAPTION, dotted, landmark_figures
+from mien.training.analysis.landmarks_net import SIZE, STRIDE, LandmarkNet
+from mien.training.optimiser import Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Export, Recipe
+
+log = logging.getLogger(__name__)
+
+MARGIN = 1.25  # the crop's side over that of the square around the points
+KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
+HOLD_OUT_EVERY = 25
+UNIT = "% of eye distance"
+NON_FACES = 2  # in each batch, to teach the confidence
+
+Example = tuple[np.ndarray, np.ndarray]  # picture and points
+
+
+def framed(image: np.ndarray, points: np.ndarray, size: int, margin: float) -> Example:
+    roll = roll_of(points)
+    centre, side = enclosing_square(points, roll)
+    matrix = square_crop(centre, side * margin, roll, size)
+    return warp(image, matrix, (size, size), sharp=True), transform(matrix, points)
+
+
+def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Example:
+    """Draw the upper lids down over an upright face's eyes. Photo sets hold almost no blinks; video is full of them."""
+    image, points = image.copy(), points.copy()
+    for part in (LEFT_EYE, RIGHT_EYE):
+        eye = points[part]
+        upper, lower = eye[[0, 1, 2, 3]], eye[[0, 5, 4, 3]]
+        width = eye[3, 0] - eye[0, 0]
+        for x in range(math.ceil(eye[0, 0]), math.ceil(eye[3, 0])):
+            top, bottom = (float(np.interp(x, *lid.T)) for lid in (upper, lower))
+            start, lid = top - width * 0.4, top + (bottom - top) * amount
+            if bottom > top:
+                rows = np.arange(math.ceil(start), math.ceil(bottom))
+                source = np.interp(rows, [start, lid, lid + 0.01, bottom], [start, top, lid, bottom])
+                image[rows, x] = image[source.round().astype(int), x]
+        eye[1:3, 1] += (np.interp(eye[1:3, 0], *lower.T) - eye[1:3, 1]).clip(0) * amount
+    return image, points
+
+
+def jittered(image: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Example:
+    """A crop as badly placed as a detector's box, or as nearly right as the last frame's."""
+    if rng.random() < 0.08:
+        image, points = blink(image, points, min(rng.uniform(0.5, 1.3), 0.95))
+    spread = 1.0 if rng.random() < 0.35 else 0.35
+    side = KEPT_SIZE / KEPT_MARGIN * MARGIN * math.exp(rng.normal(0, 0.14) * spread)
+    centre = (KEPT_SIZE - 1) / 2 + rng.normal(0, 0.07, 2) * side * spread
+    stretch = np.eye(3)
+    stretch[:2, :2] += rng.normal(0, 0.045, (2, 2))
+    if mirror := rng.random() < 0.5:
+        stretch[0] *= -1
+    middle = translation((SIZE - 1) / 2, (SIZE - 1) / 2)
+    matrix = middle @ stretch @ np.linalg.inv(middle) @ square_crop(centre, side, rng.normal(0, 0.3) * spread, SIZE)
+    return warp(image, matrix, (SIZE, SIZE)), transform(matrix, points[MIRRORED] if mirror else points)
+
+
+def surroundings(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A crop that misses the face: hair, clothes, background or a fragment."""
+    angle, side = rng.uniform(0, 2 * math.pi), KEPT_SIZE * rng.uniform(0.15, 0.45)
+    centre = KEPT_SIZE * (0.5 + rng.uniform(0.28, 0.42) * np.array([math.cos(angle), math.sin(angle)]))
+    return warp(image, square_crop(centre, side, rng.normal(0, 1), SIZE), (SIZE, SIZE))
+
+
+class LandmarksRecipe(Recipe):
+    batch_size = 32
+    preview_caption = f"Held-out faces. {POINTS_CAPTION}"
+    net: LandmarkNet
+
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        portraits = read_portraits(*sources)
+        if (count := len(portraits[0].landmarks)) != 68:
+            raise FileError(
+                sources[0], f"has {count} points to a face; the default network needs 68, and --arch takes any"
+            )
+        faces = self.load(portraits, progress)
+        if not faces:
+            raise FileError(sources[0], "holds no readable photo")
+        self.face_count = len(faces)
+        self.faces = [face for index, face in enumerate(faces) if index % HOLD_OUT_EVERY] or faces
+        crops, points = zip(*(framed(*face, SIZE, MARGIN) for face in faces[::HOLD_OUT_EVERY]), strict=True)
+        self.held_out_crops, self.held_out_points = torch.as_tensor(np.stack(crops)), np.stack(points)
+        self.net = LandmarkNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
+        self.point_weights = torch.ones(68)
+        self.point_weights[JAW] = 0.7  # labellers agree least on where along the jaw a point lies
+
+    @staticmethod
+    def load(portraits: list[Portrait], progress: Progress) -> list[Example]:
+        faces = []
+        for done, portrait in enumerate(portraits, 1):
+            try:
+                faces.append(framed(read_rgb(portrait.path), portrait.landmarks, KEPT_SIZE, KEPT_MARGIN))
+            except FileError as error:
+                log.warning("%s", error)
+            progress("Reading photos", done, len(portraits))
+        return faces
+
+    def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        def any_face() -> Example:
+            return self.faces[rng.integers(len(self.faces))]
+
+        crops, labels = [surroundings(any_face()[0], rng) for _ in range(NON_FACES)], []
+        for _ in range(self.batch_size - NON_FACES):
+            crop, points = jittered(*any_face(), rng)
+            if rng.random() < 0.4:
+                crop = augment.cover(crop, surroundings(any_face()[0], rng), rng, 0.33)
+            crops.append(crop)
+            labels.append(points)
+        crops = [augment.degrade(augment.relight(crop, rng), rng, 4.0) for crop in crops]
+        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(labels)).float()
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        crops, true = self.batch(rng)
+        with autocast():
+            points, votes, is_face = self.net.raw(crops)
+        error = (points[NON_FACES:] - true).norm(dim=-1)
+        # Votes are drawn to the cells around each true point: a far richer signal than the point alone.
+        line = self.net.centres[: SIZE // STRIDE, 0]
+        across, down = (
+            (line[:, None] - true[:, None, :, axis]).square().div(-((0.8 * STRIDE) ** 2)).softmax(1) for axis in (0, 1)
+        )
+        wanted = (down[:, :, None] * across[:, None]).flatten(1, 2)
+        found = torch.cat([torch.zeros(NON_FACES), (error.mean(1) < SIZE * 0.08).float()])
+        losses = {
+            "point loss": (torch.log1p(error / 2) * self.point_weights).mean() * 2,
+            "vote loss": -(wanted * votes[NON_FACES:]).sum(1).mean() * 0.5,
+            "confidence loss": binary_cross_entropy_with_logits(is_face, found) * 0.3,
+        }
+        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        return losses
+
+    def cases(self) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
+        """Held-out crops with their true and found points, and their errors."""
+        true, found = self.held_out_points, self.net(self.held_out_crops)[0].numpy(force=True)
+        errors = np.linalg.norm(found - true, axis=-1).mean(axis=1) / eye_distance(true) * 100
+        return list(zip(self.held_out_crops.numpy(force=True), true, found, strict=True)), errors
+
+    def validate(self) -> dict[str, float]:
+        return {f"held-out error, {UNIT}": float(self.cases()[1].mean())}
+
+    def preview(self) -> np.ndarray:
+        return contact_sheet([dotted(*case) for case in self.cases()[0][:12]], 4)
+
+    def figures(self) -> dict[str, np.ndarray]:
+        crops, points = self.batch(np.random.default_rng(0))
+        inputs = list(zip(crops[NON_FACES:].numpy(force=True), points[:8].numpy(force=True), strict=False))
+        return landmark_figures(self.net, inputs, *self.cases(), UNIT)
+
+    def exports(self) -> dict[str, Export]:
+        card = Card(
+            task="landmarks",
+            name="landmarks",
+            description="Places the 68 iBUG points on a face, and says how sure it is that a face is there",
+            data=f"{self.face_count} faces with iBUG points, such as those of 300-W (Sagonas et al., 2013)",
+            licence="That of the photos and points: 300-W is for non-commercial research only",
+            size=SIZE,
+            defaults={"margin": MARGIN},
+        )
+        return {"model.onnx": Export(self.net, ("points", "confidence"), card)}

@@ -1,0 +1,118 @@
+"""`mien train mask`: bare face against everything else, from face-parsing labels."""
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from mien.analysis.analyser import FaceAnalyser
+from mien.core.face import mean_face_framing
+from mien.core.geometry import square_crop, translation, warp
+from mien.core.settings import Progress, TrainSettings
+from mien.datasets import augment
+from mien.datasets.occluders import Layer, cut_outs, drawn_hand, drawn_object, held_in_front
+from mien.datasets.parsing import bare_face, labelled_photos, read_labels
+from mien.datasets.photos import main_landmarks, read_rgb
+from mien.errors import FileError
+from mien.media.sheet import contact_sheet
+from mien.model_files.card import Card
+from mien.training.analysis.mask_net import SIZE, MaskNet
+from mien.training.optimiser import Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Export, Recipe
+
+log = logging.getLogger(__name__)
+
+FRAMING = mean_face_framing(SIZE, 1.4, outline=True)
+BORDER = 32  # kept round each face, as room to move
+KEPT = SIZE + 2 * BORDER
+HOLD_OUT_EVERY = 25
+
+
+class MaskRecipe(Recipe):
+    batch_size = 32
+    preview_caption = "Held-out faces, most with something put in front. What the network keeps from an edit is blue."
+    net: MaskNet
+
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        self.faces: list[Layer] = []
+        self.hands: list[Layer] = []
+        analyser, pairs = FaceAnalyser(), [pair for folder in sources for pair in labelled_photos(folder)]
+        for done, (photo, label_map) in enumerate(pairs, 1):
+            try:
+                image = read_rgb(photo)
+                self.keep(image, read_labels(label_map, image.shape[1::-1]), analyser)
+            except FileError as error:
+                log.warning("%s", error)
+            progress("Reading photos", done, len(pairs))
+        if not self.faces:
+            raise FileError(sources[0], "holds no face with its parts labelled")
+        rng = np.random.default_rng(0)
+        self.drawn_hands = [drawn_hand(rng) for _ in range(len(self.faces) // 2 + 1)]
+        self.held_out = self.batch(self.faces[::HOLD_OUT_EVERY] * 3, rng)
+        self.faces = [face for index, face in enumerate(self.faces) if index % HOLD_OUT_EVERY] or self.faces
+        self.net = MaskNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
+
+    def keep(self, image: np.ndarray, labels: np.ndarray, analyser: FaceAnalyser) -> None:
+        if labels.max() == 255:
+            self.hands += cut_outs(image, (labels > 127).astype(np.uint8))
+        elif (landmarks := main_landmarks(image, analyser)) is not None:
+            matrix = translation(BORDER, BORDER) @ FRAMING.matrix(landmarks)
+            self.faces.append((warp(image, matrix, (KEPT, KEPT)), warp(bare_face(labels), matrix, (KEPT, KEPT))))
+
+    def sample(self, face: Layer, rng: np.random.Generator) -> Layer:
+        centre = (KEPT - 1) / 2 + rng.normal(0, 0.03, 2) * SIZE
+        matrix = square_crop(centre, SIZE * math.exp(rng.normal(0, 0.07)), rng.normal(0, 0.08), SIZE)
+        face = warp(face[0], matrix, (SIZE, SIZE)), warp(face[1], matrix, (SIZE, SIZE))
+        if (chance := rng.random()) < 0.5:
+            hands = self.hands if self.hands and chance < 0.28 else self.drawn_hands
+            face = held_in_front(face, hands[rng.integers(len(hands))], rng, is_skin=rng.random() < 0.85)
+        elif chance < 0.7:
+            corner = self.faces[rng.integers(len(self.faces))][0][:, :: rng.choice([-1, 1])][-48:, :40]
+            face = held_in_front(face, drawn_object(np.ascontiguousarray(corner), rng), rng, is_skin=False)
+        image = augment.dapple(face[0], rng) if rng.random() < 0.35 else face[0]
+        image, step = augment.degrade(augment.relight(image, rng), rng, 3.0), rng.choice([-1, 1])
+        return image[:, ::step], face[1][:, ::step]
+
+    def batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        images, masks = zip(*(self.sample(face, rng) for face in faces), strict=True)
+        return torch.as_tensor(np.stack(images)), torch.as_tensor(np.stack(masks)) / 255
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        images, masks = self.batch(
+            [self.faces[index] for index in rng.integers(len(self.faces), size=self.batch_size)], rng
+        )
+        with autocast():
+            loss = binary_cross_entropy_with_logits(self.net.raw(images), masks)
+        self.optimiser.update(loss, progress)
+        return {"loss": loss}
+
+    def validate(self) -> dict[str, float]:
+        found, true = self.net(self.held_out[0]) > 0.5, self.held_out[1] > 0.5
+        return {"held-out overlap": ((found & true).sum() / (found | true).sum().clamp(min=1)).item()}
+
+    def preview(self) -> np.ndarray:
+        images = self.held_out[0][:32]
+        kept = (1 - self.net(images).numpy(force=True)[..., None]) * 0.5
+        tiles = (images.numpy(force=True) * (1 - kept) + kept * [0, 60, 255]).astype(np.uint8)
+        return cv2.resize(contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
+
+    def exports(self) -> dict[str, Export]:
+        card = Card(
+            task="mask",
+            name="mask",
+            description="Tells bare face from hair, hands, glasses and whatever else is in front of it",
+            data=f"{len(self.faces)} parsed faces, such as those of CelebAMask-HQ (Lee et al., 2020), and "
+            f"{len(self.hands)} cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)",
+            licence="That of the photos and labels: CelebAMask-HQ is for non-commercial research only",
+            size=SIZE,
+            anchors=FRAMING.anchors,
+        )
+        return {"model.onnx": Export(self.net, ("mask",), card)}

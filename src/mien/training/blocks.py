@@ -1,0 +1,98 @@
+"""Parts shared by the networks. Plain 3x3 convolutions are what a CPU trains and runs fastest."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+
+def to_planes(pixels: Tensor) -> Tensor:
+    """From (N, H, W, 3) values of 0 to 255, to (N, 3, H, W) values of -2 to 2."""
+    return pixels.permute(0, 3, 1, 2).float() * (1 / 64) - 2
+
+
+def conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
+    )
+
+
+def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    """Without normalisation, for networks that must see true brightness and contrast."""
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1, True))
+
+
+def oval(side: int, across: float, down: float, middle: float) -> Tensor:
+    """A soft (side, side) window. Its radii and the height of its middle are fractions of the side."""
+    line = (torch.arange(side) + 0.5) / side
+    reach = ((line[None] - 0.5) / across).abs() ** 3 + ((line[:, None] - middle) / down).abs() ** 3
+    return ((1.1 - reach) * 3).clamp(0, 1)
+
+
+def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
+    """Of square maps, with weights that still add up to 1 at the edges."""
+    line = torch.arange(int(maps.shape[-1])) / spread
+    weights = (-0.5 * (line[:, None] - line).square()).softmax(1)
+    return weights @ maps @ weights.T
+
+
+class Plus(nn.Sequential):
+    """Adds its layers' result, times `share`, to their input."""
+
+    def __init__(self, *layers: nn.Module, share: float = 1.0) -> None:
+        super().__init__(*layers)
+        self.share = share
+
+    def forward(self, features: Tensor) -> Tensor:
+        result = super().forward(features)
+        return features + (result if self.share == 1 else result * self.share)
+
+
+def plain_block(width: int, share: float = 1.0) -> Plus:
+    return Plus(
+        nn.Conv2d(width, width, 3, padding=1), nn.ReLU(True), nn.Conv2d(width, width, 3, padding=1), share=share
+    )
+
+
+class UpBlock(nn.Module):
+    """Add coarse features to those of twice the size, without normalisation."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.narrow, self.mix = nn.Conv2d(coarse, fine, 1), layer(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.mix(functional.interpolate(self.narrow(coarse), scale_factor=2.0) + fine)
+
+
+def quiet_head(inputs: int, outputs: int) -> nn.Conv2d:
+    """A last layer that starts by changing almost nothing."""
+    head = nn.Conv2d(inputs, outputs, 3, padding=1)
+    with torch.no_grad():
+        for weight in head.parameters():
+            weight.mul_(0.02)
+    return head
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.body = nn.Sequential(conv(width, width), conv(width, width)[:2])
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.body(features) + features).relu_()
+
+
+def stage(inputs: int, outputs: int, blocks: int = 1) -> nn.Sequential:
+    """Halve the size, then apply residual blocks."""
+    return nn.Sequential(conv(inputs, outputs, 2), *(Residual(outputs) for _ in range(blocks)))
+
+
+class Merge(nn.Module):
+    """Add coarse features to those of twice the size."""
+
+    def __init__(self, coarse: int, fine: int) -> None:
+        super().__init__()
+        self.narrow, self.mix = conv(coarse, fine, kernel=1), conv(fine, fine)
+
+    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
+        return self.mix(functional.interpolate(self.narrow(coarse), scale_factor=2.0) + fine)

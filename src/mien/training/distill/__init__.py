@@ -1,0 +1,1 @@
+"""Teaching a lean model to copy a larger one."""

@@ -1,0 +1,191 @@
+"""`mien train distill`: a lean student learns to give what a look, a swap or an upscaler gives."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor
+
+from mien.core.settings import Progress, TrainSettings, check_range
+from mien.datasets import augment
+from mien.datasets.faces import faces_by_source, held_apart, reading_deadline
+from mien.editing.edits import MANNERS, Edit
+from mien.editing.upscaler import NETWORK_SCALE, Upscaler
+from mien.errors import FileError
+from mien.exporting.difference import PICTURES, Answer, Difference, decibels, resized, shown
+from mien.exporting.examples import Example, answer_of, feed_of
+from mien.exporting.graphs import graph_of, multiply_adds
+from mien.media.sheet import contact_sheet
+from mien.model_files.store import load_model
+from mien.training.distill.nets import SIZE_STEP, FaceStudent, PortraitStudent, UpscalerStudent
+from mien.training.export import model_bytes
+from mien.training.optimiser import Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Export, Recipe
+from mien.training.repair.recipe import random_part
+from mien.training.repair.upscaler import SHORTEST, sharp_pictures
+
+log = logging.getLogger(__name__)
+
+SCALES, LEAST_SAVING = (1.0, 0.75, 0.5, 0.35, 0.25), 3  # the widest student that saves so many times the work
+WIDEST = 4
+TEACHER_SHARE = 0.3  # of the time; each answer is kept, and learned from many times
+MOST_KEPT_BYTES = 2**30
+VARIED_SHARE, VARIATION = 0.5, 0.6
+# Roughly how many levels of the picture one unit of each output is worth.
+LEVELS = {"face": 1, "enlarged": 1, "alpha": 40, "detail": 10, "flow": 8, "fine": 100}
+NO_POINTS = np.zeros((68, 2))
+
+Student = FaceStudent | UpscalerStudent
+
+
+def small_part(picture: np.ndarray, rng: np.random.Generator) -> Example:
+    """What an upscaler is given: a sharp picture, or a worn one."""
+    part, side = random_part(picture, SHORTEST, rng), SHORTEST // NETWORK_SCALE
+    worn = rng.random() < VARIED_SHARE
+    return Example(augment.worn(part, rng, side, 2.5) if worn else augment.bicubic(part, (side, side)), NO_POINTS)
+
+
+def perhaps_varied(face: Example, rng: np.random.Generator) -> Example:
+    return face.varied(rng, VARIATION) if rng.random() < VARIED_SHARE else face
+
+
+class DistillRecipe(Recipe):
+    batch_size = 8
+    preview_caption = "Held-out pictures: given, by the teacher and by the student, from top to bottom."
+    net: Student
+    draw: Callable[[np.random.Generator], Example]
+
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        check_range("width", width := settings.tuning["width"], 0, WIDEST)
+        self.teacher = load_model(settings.teacher, *MANNERS, "upscaler", device=settings.device)
+        graph, self.enlarges = graph_of(self.teacher), self.teacher.card.task == "upscaler"
+        (self.read_pictures if self.enlarges else self.read_faces)(sources, settings, progress)
+        self.expected = [answer_of(self.teacher, example) for example in self.held_out]
+        one = feed_of(self.teacher, self.held_out[:1])
+        teacher_work = multiply_adds(graph, one)
+        for scale in [width] if width else SCALES:
+            self.net = self.student(scale)
+            work = multiply_adds(onnx.load_from_string(model_bytes(self.exports()["model.onnx"])), one)
+            if work * LEAST_SAVING <= teacher_work:
+                break
+        if work >= teacher_work:
+            raise FileError(self.teacher.origin, "needs less work than its student would, so there is nothing to gain")
+        self.saving = teacher_work / work
+        log.info("the student needs %.1f times fewer multiply-adds than its teacher", self.saving)
+        self.net.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.remember_teacher(settings.folder)
+        self.optimiser = Optimiser(self.net, 4e-3, 0.02)
+        lesson_bytes = sum(each.nbytes for each in self.lesson(self.held_out[0]).values())
+        self.lessons: deque[dict[str, np.ndarray]] = deque(maxlen=max(MOST_KEPT_BYTES // lesson_bytes, self.batch_size))
+        self.teacher_credit = 0.0  # seconds
+
+    def read_pictures(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        Upscaler(settings.teacher, NETWORK_SCALE)  # refuses one that does not do as its card says
+        pictures, held_out = held_apart(
+            [
+                picture
+                for source in sources
+                for picture in sharp_pictures(source, reading_deadline(settings, len(sources)), progress)
+            ]
+        )
+        self.draw = lambda rng: small_part(pictures[rng.integers(len(pictures))], rng)
+        self.held_out = [small_part(each, np.random.default_rng(number)) for number, each in enumerate(held_out)]
+        self.data = f"{len(pictures)} photos"
+
+    def read_faces(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        framing = Edit(self.teacher).framing
+        if framing.size % SIZE_STEP:
+            raise FileError(self.teacher.origin, f"takes faces of {framing.size} px, not a multiple of {SIZE_STEP}")
+        found = faces_by_source(sources, framing, settings, progress)
+        faces, self.held_out = held_apart([Example(face.crop, face.landmarks) for each in found for face in each])
+        self.draw = lambda rng: perhaps_varied(faces[rng.integers(len(faces))], rng)
+        self.data = f"{len(faces)} faces"
+
+    def student(self, scale: float) -> Student:
+        if self.enlarges:
+            return UpscalerStudent(scale)
+        shapes = {name: each.shape for name, each in self.expected[0].items()}
+        if (points := self.inputs(self.held_out).get("points")) is None:
+            return FaceStudent(scale, {name: shape for name, shape in shapes.items() if name != "fine"})
+        return PortraitStudent(scale, shapes, points.mean(0))
+
+    def remember_teacher(self, folder: Path) -> None:
+        """In the checkpoint, so that a run cannot be resumed under another."""
+        digest = list(bytes.fromhex(self.teacher.digest))
+
+        def check(net: Student, weights: dict[str, Tensor], *_: object) -> None:
+            if weights["teacher"].tolist() != digest:
+                raise FileError(folder, "holds a student of another teacher; choose another folder")
+
+        self.net.register_buffer("teacher", torch.tensor(digest))
+        self.net.register_load_state_dict_pre_hook(check)
+
+    def inputs(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        return {name: torch.as_tensor(each) for name, each in feed_of(self.teacher, examples).items()}
+
+    def lesson(self, example: Example) -> dict[str, np.ndarray]:
+        answer = {name: each.astype(np.float16) for name, each in answer_of(self.teacher, example).items()}
+        answer = {"enlarged": next(iter(answer.values()))} if self.enlarges else answer
+        return {"crop": example.crop, "points": example.points, **answer}
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        began = time.monotonic()
+        while time.monotonic() - began < self.teacher_credit or len(self.lessons) < self.batch_size:
+            self.lessons.append(self.lesson(self.draw(rng)))
+        taught = time.monotonic()
+        chosen = [self.lessons[index] for index in rng.integers(len(self.lessons), size=self.batch_size)]
+        given = self.inputs([Example(each["crop"], each["points"]) for each in chosen])
+        with autocast():
+            answers = self.net.answers(*given.values())
+        true = {name: torch.as_tensor(np.stack([each[name] for each in chosen])).float() for name in answers}
+        errors = {name: (answers[name] - true[name]).square() for name in answers}
+        if "alpha" in true:  # what is not painted hardly matters
+            errors["face"] = errors["face"] * (true["alpha"][..., None].clamp(0, 1) + 0.02)
+        # The root of each picture's error, so that hard pictures do not drown the easy ones.
+        losses = {
+            f"{name} loss": (each.flatten(1).mean(1) * LEVELS[name] ** 2 + 0.01).sqrt().mean() / 64
+            for name, each in errors.items()
+        }
+        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        self.teacher_credit += (time.monotonic() - began) * TEACHER_SHARE - (taught - began)
+        return losses
+
+    def answers(self, examples: Sequence[Example]) -> list[Answer]:
+        batches = (self.net.answers(*self.inputs([example]).values()) for example in examples)
+        return [{name: each[0].numpy(force=True) for name, each in batch.items()} for batch in batches]
+
+    def validate(self) -> dict[str, float]:
+        difference = Difference.between(PICTURES, self.held_out, self.expected, self.answers(self.held_out))
+        return {"held-out dB from the teacher": decibels(difference.overall), "times fewer multiply-adds": self.saving}
+
+    def preview(self) -> np.ndarray:
+        examples = self.held_out[:8]
+        rows = [example.crop for example in examples] + [
+            shown(example.crop, answer)
+            for answers in (self.expected, self.answers(examples))
+            for example, answer in zip(examples, answers, strict=False)
+        ]
+        side = max(len(examples[0].crop), SHORTEST)
+        return contact_sheet([resized(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
+
+    def exports(self) -> dict[str, Export]:
+        own = self.teacher.card
+        card = replace(
+            own,
+            arch="",
+            scores={},
+            training={},
+            data=f"{self.data}, as changed by {self.teacher.citation}, which learned from: {own.data}",
+            licence=f"That of its own pictures, and its teacher's: {own.licence}",
+            defaults=own.defaults | ({"reach": UpscalerStudent.reach} if self.enlarges else {}),
+        )
+        others = {name: each for name, each in self.inputs(self.held_out[:1] * 2).items() if name != "pixels"}
+        outputs = tuple(self.net.shapes) if isinstance(self.net, FaceStudent) else ("enlarged",)
+        return {"model.onnx": Export(self.net, outputs, card, others)}

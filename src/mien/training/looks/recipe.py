@@ -1,0 +1,163 @@
+"""`mien train look`: the least shading and movement that make a critic take one set's faces for the other's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mien.analysis.faceset import Sample
+from mien.core.face import LEFT_EYE, RIGHT_EYE, Patch
+from mien.core.settings import Progress, TrainSettings
+from mien.datasets import augment
+from mien.datasets.domains import FILE_STEMS, Domains
+from mien.editing.blend import changed, confined, feathered, movable
+from mien.media.sheet import contact_sheet
+from mien.training.looks.net import SEEN_COLUMNS, SEEN_ROWS, SIZE, Direction, LookCritic, LookNet, Retouch, enlarged
+from mien.training.optimiser import GanOptimisers, Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Export, Recipe
+
+PER_SET, FAKE = 8, 2  # the critic's classes are the two sets, and edits
+CHEEKS = ((2, 41, 31), (14, 46, 35))  # each lies between the jaw, an eye and the nose
+WEIGHTS = {"paint": 2.0, "colour": 400.0, "skin": 250.0, "eyes": 10.0, "stretch": 6.0}
+EYE_STIFFNESS = 12  # a stretched iris shows at once
+CONVICTION = 1.0  # the sets overlap, and a face that merely could belong to the other would hardly look changed
+JITTER = 0.012  # of each entry of the critic's view
+
+
+def regions(sample: Sample) -> np.ndarray:
+    """(3, 32, 32): where pixels may move, the eyes and the cheeks."""
+    eyes, cheeks = np.zeros((2, SIZE, SIZE), np.uint8)
+    for part, corners in zip((LEFT_EYE, RIGHT_EYE), CHEEKS, strict=True):
+        cv2.fillConvexPoly(eyes, cv2.convexHull(sample.landmarks[part].round().astype(np.int32)), 255)
+        cv2.circle(cheeks, sample.landmarks[list(corners)].mean(axis=0).round().astype(int).tolist(), 8, 255, -1)
+    maps = movable(sample.mask / np.float32(255)), eyes / np.float32(255), cheeks / np.float32(255)
+    return np.stack([cv2.resize(each, (SIZE // 4, SIZE // 4), interpolation=cv2.INTER_AREA) for each in maps])
+
+
+def mean_within(maps: Tensor, weight: Tensor) -> Tensor:
+    return (maps * weight).sum((2, 3)) / (weight.sum((2, 3)) + 1e-3)
+
+
+def restraints(retouch: Retouch, alpha: Tensor, eyes: Tensor, cheeks: Tensor) -> dict[str, Tensor]:
+    """What keeps a face its owner's."""
+    gain, bare = retouch.coarse_gain(), functional.avg_pool2d(alpha, 4)
+    across, down = retouch.stretches()
+    folds = sum((-0.6 - each).relu().mean() for each in (across[:, 0], down[:, 1]))
+    ripples = retouch.shade.diff(dim=2).square().mean() + retouch.shade.diff(dim=3).square().mean()
+    stiffness = 1 + functional.max_pool2d(eyes, 3, 1, 1) * EYE_STIFFNESS
+    stretch = (across.square() * stiffness[..., 1:]).mean() + (down.square() * stiffness[:, :, 1:]).mean()
+    return {
+        "paint": gain.square().mean() + ripples * 2 + retouch.crispness.square().mean() / 30,
+        "colour": retouch.tint.diff(dim=1).square().mean(),
+        "skin": mean_within(gain, cheeks).square().mean() + mean_within(gain, bare).square().mean() / 4,
+        "eyes": mean_within(gain.square(), eyes).mean(),
+        "stretch": stretch + folds * 4 + retouch.flow.square().mean() / 400,
+    }
+
+
+def verdict_loss(verdicts: list[Tensor], classes: Tensor) -> Tensor:
+    each = [functional.cross_entropy(part, classes[:, None, None].expand(-1, *part.shape[2:])) for part in verdicts]
+    return torch.stack(each).mean()
+
+
+class LookRecipe(Recipe):
+    batch_size = 2 * PER_SET
+    preview_caption = "Faces that were not trained on, each above its result: first from set A, then from set B."
+
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        self.domains, self.look, self.critic = Domains(sources, settings, progress), LookNet(), LookCritic()
+        self.net = nn.ModuleDict({"look": self.look, "critic": self.critic})
+        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = self.rivals = GanOptimisers(
+            Optimiser(self.look, 7e-4, 0.05, betas=(0.7, 0.99)), Optimiser(self.critic, 1.5e-3, 0.2, betas=(0.7, 0.99))
+        )
+        self.emphasis = settings.tuning["emphasis"]
+        self.guides: dict[Sample, tuple[np.ndarray, np.ndarray]] = {}
+
+    def example(self, sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
+        """The crop, where it may be painted, and its regions; each as (channels, H, W)."""
+        if sample not in self.guides:
+            self.guides[sample] = (
+                cv2.convertScaleAbs(feathered(sample.mask / np.float32(255)), alpha=255),
+                regions(sample),
+            )
+        alpha, parts = self.guides[sample]
+        crop, step = augment.relight(sample.crop, rng, 0.3).transpose(2, 0, 1), rng.choice([-1, 1])
+        return [each[..., ::step] for each in (crop, alpha[None], parts)]
+
+    @staticmethod
+    def viewed(planes: Tensor, flow: Tensor | None = None) -> Tensor:
+        """Edits and true faces are each resampled once, so that blur does not give an edit away."""
+        view = torch.eye(2, 3) + torch.randn(len(planes), 2, 3) * JITTER
+        line = (torch.arange(SIZE) + 0.5) * (2 / SIZE) - 1
+        x, y, shift = view[..., None, None].unbind(2)
+        grid = x * line[SEEN_COLUMNS] + (y * line[SEEN_ROWS, None] + shift)
+        if flow is not None:
+            grid = grid + enlarged(flow * (2 / SIZE), 4)[..., SEEN_ROWS, SEEN_COLUMNS]
+        return functional.grid_sample(planes, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        chosen = [faces[index] for faces in self.domains.faces for index in rng.integers(len(faces), size=PER_SET)]
+        examples = zip(*(self.example(sample, rng) for sample in chosen), strict=True)
+        planes, alpha, parts = (torch.as_tensor(np.ascontiguousarray(np.stack(each))).float() for each in examples)
+        alpha, (free, eyes, cheeks), tone = alpha / 255, parts.split(1, 1), self.look.tone(planes)
+        with autocast():
+            halves = [self.look(half, direction) for direction, half in enumerate(planes.split(PER_SET))]
+        retouch = Retouch(*(torch.cat(pair) for pair in zip(*(vars(half).values() for half in halves), strict=True)))
+        edits = self.viewed(planes.lerp(retouch.painted(planes)[0], alpha), retouch.flow * free)
+        with autocast():
+            on_true, on_edits = self.critic(self.viewed(planes), tone), self.critic(edits, tone)
+        sets = torch.arange(2).repeat_interleave(PER_SET)
+        losses = {
+            f"{name} loss": value * WEIGHTS[name] for name, value in restraints(retouch, alpha, eyes, cheeks).items()
+        }
+        losses["look loss"] = verdict_loss(on_edits, 1 - sets)
+        losses["doubt loss"] = verdict_loss([part[:, :FAKE] for part in on_edits[1:]], 1 - sets) * CONVICTION
+        critic_loss = verdict_loss(on_true, sets) + verdict_loss(on_edits, torch.full_like(sets, FAKE)) / 2
+        self.rivals.update_both(torch.stack(list(losses.values())).sum(), critic_loss, progress)
+        return losses | {"critic loss": critic_loss}
+
+    def results(self, direction: int, count: int | None = None) -> np.ndarray:
+        samples = self.domains.held_out[direction][:count]
+        outputs = Direction(self.look, direction, self.emphasis)(
+            torch.as_tensor(np.stack([each.crop for each in samples]))
+        )
+        patches = (
+            Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True)
+        )
+        changes = (
+            changed(sample.crop, confined(patch, sample.mask / np.float32(255)))
+            for sample, patch in zip(samples, patches, strict=True)
+        )
+        return np.stack([change.pixels for change in changes]).clip(0, 255).astype(np.uint8)
+
+    def validate(self) -> dict[str, float]:
+        scores = {}
+        for direction, stem in enumerate(FILE_STEMS):
+            planes = torch.as_tensor(self.results(direction)).permute(0, 3, 1, 2).float()
+            whole = self.critic(planes[..., SEEN_ROWS, SEEN_COLUMNS], self.look.tone(planes))[-1]
+            scores[f"held-out {stem} that its critic believes"] = (
+                (whole[:, :2].argmax(1) != direction).float().mean().item()
+            )
+        return scores
+
+    def preview(self) -> np.ndarray:
+        rows = []
+        for direction, samples in enumerate(self.domains.held_out):
+            for row in ([each.crop for each in samples[:10]], list(self.results(direction, 10))):
+                rows += (row * 10)[:10]
+        return contact_sheet(rows, 10)
+
+    def exports(self) -> dict[str, Export]:
+        outputs = ("face", "alpha", "detail", "flow")
+        return {
+            f"{stem}.onnx": Export(
+                Direction(self.look, direction, self.emphasis), outputs, self.domains.card(direction)
+            )
+            for direction, stem in enumerate(FILE_STEMS)
+        }

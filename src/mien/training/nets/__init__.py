@@ -1,1 +1,0 @@
-"""Networks. Each takes RGB pixels from 0 to 255 and scales them itself."""

@@ -1,0 +1,151 @@
+"""`mien train mtcnn`: the reference cascade. Each network learns from the windows that the one before finds hardest."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from mien.analysis.analyser import FaceAnalyser
+from mien.analysis.detect import Detection
+from mien.analysis.landmarks import Square
+from mien.analysis.mtcnn import INPUT_SIZES, STEP, WINDOW, square_matrix, squared
+from mien.core.face import LEFT_EYE, RIGHT_EYE, SURE
+from mien.core.geometry import overlaps, warp
+from mien.core.settings import Progress, TrainSettings
+from mien.datasets import augment
+from mien.datasets.scenes import ScenePool
+from mien.datasets.wider import CREDIT, Scene
+from mien.media.canvas import Canvas
+from mien.media.sheet import contact_sheet
+from mien.model_files.card import Card
+from mien.training.optimiser import Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Export, Recipe
+from mien.training.reference.mtcnn_net import CascadeNet
+
+NEGATIVE, PARTIAL, POSITIVE = 0.3, 0.4, 0.6  # overlaps with the nearest face
+NEAR_FACES, PROPOSED, KEPT_SHARE = 10, 10, 0.6  # windows from each photo, and the share that the last network sees
+PHOTOS_PER_STEP, SMALLEST, MINED_SIDE = 6, 16, 128
+DEFAULTS = {
+    "smallest_face": 16,
+    "scale_factor": 0.709,
+    "first_threshold": 0.6,
+    "second_threshold": 0.6,
+    "threshold": 0.9,
+}
+
+
+class MtcnnRecipe(Recipe):
+    batch_size = PHOTOS_PER_STEP * (NEAR_FACES + PROPOSED)
+    preview_caption = "Held-out windows, from the most face-like to the least, as the last network ranks them."
+    net: CascadeNet
+
+    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+        self.pool, self.landmarker = ScenePool(sources), FaceAnalyser().landmarker
+        self.points: dict[tuple[Path, int], np.ndarray] = {}
+        self.net = CascadeNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.02)
+        self.held_out = self.batch(self.pool.held_out(24), np.random.default_rng(0))
+
+    def five_points(self, scene: Scene, image: np.ndarray, index: int) -> np.ndarray:
+        """Model-labelled, by the bundled landmarker; not numbers where it is unsure."""
+        if (scene.path, index) not in self.points:
+            (fit,) = self.landmarker(Canvas.of(image), [Square.within(Detection.upright(scene.boxes[index], 1))])
+            five = np.array(
+                [fit.points[LEFT_EYE].mean(axis=0), fit.points[RIGHT_EYE].mean(axis=0), *fit.points[[30, 48, 54]]]
+            )
+            self.points[scene.path, index] = five if fit.confidence > SURE else five * np.nan
+        return self.points[scene.path, index]
+
+    def proposed(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Squares that the first network likes, and two at random, in some part of the photo."""
+        side = min(image.shape[:2]) * rng.uniform(0.25, 1)
+        corner = rng.random(2) * (np.array(image.shape[1::-1]) - side)
+        part = warp(image, square_matrix(np.concatenate([corner, corner + side]), MINED_SIDE), (MINED_SIDE, MINED_SIDE))
+        with torch.no_grad():
+            scores = self.net.stages[0](torch.as_tensor(part[None]))[0, ..., 0].numpy(force=True)
+        cells = [
+            *rng.choice(np.argsort(-scores.ravel())[:80], PROPOSED - 2, replace=False),
+            *rng.integers(scores.size, size=2),
+        ]
+        corners = np.column_stack(np.unravel_index(cells, scores.shape)[::-1]) * STEP
+        return np.hstack([corners, corners + WINDOW]) * side / MINED_SIDE + np.tile(corner, 2)
+
+    def windows(self, scene: Scene, image: np.ndarray, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
+        """48 px crops, each with its overlap, four offsets and five points."""
+        squares = self.proposed(image, rng)
+        usable = scene.boxes[scene.valid & ((scene.boxes[:, 2:] - scene.boxes[:, :2]).min(axis=1) > SMALLEST)]
+        if len(usable):
+            near = squared(usable[rng.integers(len(usable), size=NEAR_FACES)])
+            sides, spread = near[:, 2:3] - near[:, :1], rng.choice([0.05, 0.1, 0.2], (NEAR_FACES, 1))
+            shifts = np.tile(rng.normal(0, 1, (NEAR_FACES, 2)), 2) + (rng.normal(0, 1, (NEAR_FACES, 1)) + 0.7) * [
+                1,
+                1,
+                -1,
+                -1,
+            ]
+            squares = np.vstack([squares, squared(near + shifts * spread * sides)])
+        results = []
+        for square, overlap in zip(squares, overlaps(squares, scene.boxes), strict=True):
+            side, target = square[2] - square[0], np.full(15, np.nan, np.float32)
+            target[0] = overlap.max(initial=0)
+            if target[0] > PARTIAL:
+                target[1:5] = (scene.boxes[index := int(overlap.argmax())] - square) / side
+                if target[0] > POSITIVE and (side > 64 or (scene.path, index) in self.points):
+                    target[5:] = ((self.five_points(scene, image, index) - square[:2]) / side).ravel()
+            results.append((augment.relight(warp(image, square_matrix(square, 48), (48, 48)), rng, 0.6), target))
+        return results
+
+    def batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        crops, targets = zip(*(window for photo in photos for window in self.windows(*photo, rng)), strict=True)
+        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(targets))
+
+    def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        losses = {}
+        for name, stage, size in zip("PRO", self.net.stages, INPUT_SIZES.values(), strict=True):
+            with autocast():
+                small = functional.avg_pool2d(crops.permute(0, 3, 1, 2).float(), 48 // size).permute(0, 2, 3, 1)
+                found = stage.raw(small)[:, 0, 0]  # type: ignore[operator]
+            is_face, clear = targets[:, 0] > POSITIVE, (targets[:, 0] > POSITIVE) | (targets[:, 0] < NEGATIVE)
+            wrong = functional.binary_cross_entropy_with_logits(found[:, 0], is_face.float(), reduction="none") * clear
+            true = targets[:, 1 : found.shape[1]]
+            errors = (found[:, 1:] - true.nan_to_num()).abs() * true.isfinite()
+            losses[f"{name}-Net loss"] = wrong.mean() + errors.sum(1).mean() * 0.5
+            if name == "R":
+                kept = found[:, 0].detach().topk(max(int(len(found) * KEPT_SHARE), 1)).indices
+                crops, targets = crops[kept], targets[kept]
+        return losses
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        losses = self.losses(*self.batch(self.pool.draw(rng, PHOTOS_PER_STEP, fresh=2), rng))
+        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        return losses
+
+    def validate(self) -> dict[str, float]:
+        return {"held-out loss": sum(value.item() for value in self.losses(*self.held_out).values())}
+
+    def preview(self) -> np.ndarray:
+        crops = self.held_out[0][:192]
+        ranked = crops[self.net.stages[2](crops)[:, 0, 0, 0].argsort(descending=True)]
+        return cv2.resize(contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
+
+    def exports(self) -> dict[str, Export]:
+        card = Card(
+            task="detector",
+            name="mtcnn",
+            description="Finds upright faces by the MTCNN cascade; a reference, slower and weaker than the default",
+            data=f"{self.pool.photo_count} training photos of {CREDIT}, with model-labelled points",
+            licence="WIDER FACE is for non-commercial research only",
+            arch="mtcnn",
+            defaults=DEFAULTS,
+        )
+        crops = {
+            name: torch.zeros((2, size, size, 3), dtype=torch.uint8)
+            for name, size in INPUT_SIZES.items()
+            if name != "pixels"
+        }
+        return {"model.onnx": Export(self.net, ("cells", "rows_24", "rows_48"), card, crops)}

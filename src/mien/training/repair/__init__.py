@@ -1,0 +1,1 @@
+"""Upscaling, restoring and blending: models that undo damage."""

@@ -1,0 +1,98 @@
+"""What the upscaler, restore and blender recipes share: damage a sound picture, and learn to undo it."""
+
+from abc import abstractmethod
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from mien.datasets.faces import held_apart
+from mien.media.sheet import contact_sheet
+from mien.training.blocks import to_planes
+from mien.training.losses import PerceptualLoss, least_squares
+from mien.training.optimiser import GanOptimisers, Optimiser
+from mien.training.processor import autocast
+from mien.training.recipe import Recipe
+from mien.training.repair.nets import Repairer
+
+Pair = tuple[np.ndarray, np.ndarray]  # damaged, and sound
+
+
+def random_part(picture: np.ndarray, side: int, rng: np.random.Generator) -> np.ndarray:
+    top, left = (rng.integers(length - side + 1) for length in picture.shape[:2])
+    return np.ascontiguousarray(picture[top : top + side, left : left + side][:, :: rng.choice([-1, 1])])
+
+
+class RepairRecipe(Recipe):
+    preview_caption = "Held-out pictures: damaged, repaired and true, from top to bottom."
+
+    def __init__(
+        self,
+        pictures: list[np.ndarray],
+        repairer: Repairer,
+        rate: float,
+        perceptual: float = 0,
+        adversary: tuple[nn.Module, float] | None = None,
+    ) -> None:
+        """`perceptual`, and the number in `adversary`, weigh those losses."""
+        self.repairer, self.adversary, rng = repairer, adversary, np.random.default_rng(0)
+        self.perceptual = (PerceptualLoss(), perceptual) if perceptual else None
+        self.pictures, held_out = held_apart(pictures)
+        self.held_out = self.batch(held_out, rng)
+        self.net = nn.ModuleList([repairer, *(adversary or ())[:1]])
+        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.optimiser = Optimiser(repairer, rate, 0.02)
+        if adversary:
+            self.optimiser = GanOptimisers(
+                self.optimiser, Optimiser(adversary[0], 2e-4, adam_only=True, betas=(0.5, 0.99))
+            )
+
+    @abstractmethod
+    def pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair: ...
+
+    def difference(self, drawn: Tensor, true: Tensor) -> Tensor:
+        """The root of each picture's squared error, so that hard pictures do not drown the easy ones."""
+        return ((drawn - true).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
+
+    def batch(self, pictures: list[np.ndarray], rng: np.random.Generator) -> list[Tensor]:
+        return [
+            torch.as_tensor(np.stack(side)) for side in zip(*(self.pair(each, rng) for each in pictures), strict=True)
+        ]
+
+    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+        chosen = rng.integers(len(self.pictures), size=self.batch_size)
+        damaged, sound = self.batch([self.pictures[index] for index in chosen], rng)
+        with autocast():
+            drawn, true = self.repairer.raw(damaged) / 2, to_planes(sound) / 2
+            losses = {"pixel loss": self.difference(drawn, true)}
+            if self.perceptual:
+                compare, weight = self.perceptual
+                losses["perceptual loss"] = compare((drawn + 1) / 2, (true + 1) / 2) * weight
+            if self.adversary:
+                critic, weight = self.adversary
+                on_true, on_drawn = critic(true), critic(drawn)
+                losses["adversarial loss"] = least_squares(on_drawn, True) * weight
+        total = torch.stack(list(losses.values())).sum()
+        if isinstance(self.optimiser, GanOptimisers):
+            losses["critic loss"] = least_squares(on_true, True) + least_squares(on_drawn, False)
+            self.optimiser.update_both(total, losses["critic loss"], progress)
+        else:
+            self.optimiser.update(total, progress)
+        return losses
+
+    def rows(self, count: int | None = None) -> list[np.ndarray]:
+        damaged, sound = (each[:count] for each in self.held_out)
+        plain = [
+            cv2.resize(each, sound.shape[1:3], interpolation=cv2.INTER_CUBIC) for each in damaged.numpy(force=True)
+        ]
+        return [np.stack(plain), self.repairer(damaged).round().byte().numpy(force=True), sound.numpy(force=True)]
+
+    def validate(self) -> dict[str, float]:
+        *pictures, sound = self.rows()
+        before, after = (np.square(each - sound.astype(np.float32)).mean(axis=(1, 2, 3)) + 1 for each in pictures)
+        return {"held-out gain, dB": float(np.mean(10 * np.log10(before / after)))}
+
+    def preview(self) -> np.ndarray:
+        rows = self.rows(10)
+        return contact_sheet([tile for row in rows for tile in row], len(rows[0]))
