@@ -23,6 +23,11 @@ class FileError(MienError):
         return f"{self.path}: {self.cause}"
 
 
+class OutputExistsError(FileError):
+    def __init__(self, path: str | os.PathLike[str], cause: str = "already exists; --overwrite replaces it") -> None:
+        super().__init__(path, cause)
+
+
 class NoFaceError(FileError):
     """The file was read, but holds no face to work on."""
 

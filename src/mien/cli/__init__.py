@@ -6,15 +6,19 @@ import os
 import signal
 import sys
 
+from mien.core import system
+
 
 def main() -> None:
     # NumPy's matrices here are tiny, and its idle threads spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.stdout.reconfigure(errors="surrogateescape")  # type: ignore[union-attr]
+    system.set_output_encoding()
     atexit.register(gc.freeze)  # a last search for garbage would only delay the exit
-    from mien.cli.commands import app
+    with system.handle_stop_signals(signal.default_int_handler):
+        system.watch_parent()
+        from mien.cli.commands import app
 
-    app(prog_name="mien")
+        # On Windows, Typer would take `f[1].jpg` for a pattern and `%%` for a variable.
+        app(system.expand_wildcards(sys.argv[1:]), prog_name="mien", windows_expand_args=False)

@@ -1,28 +1,85 @@
-"""Writing files so that they appear whole or not at all."""
+"""Writing files so that they appear whole or not at all, replace nothing unasked, and are as private as their inputs.
+
+A draft is its owner's alone. What is finished is open to nobody who is shut out of one of its inputs, of a folder
+above one, or of the file that it replaces.
+"""
 
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from mien.errors import FileError, blame
+from mien.core.system import find_allowed_mode, set_mode
+from mien.errors import FileError, OutputExistsError, blame
 
 
-def publish(draft: Path, path: Path) -> None:
+def name_draft(path: Path) -> Path:
+    return path.with_name(f".mien-{uuid.uuid4().hex}.part")
+
+
+def create_private(path: Path) -> None:
+    """Make sure that there is a file at `path`, and that only its owner can open it."""
+    with suppress(FileExistsError):  # not opened then: closing it would drop this process's locks on it
+        path.touch(0o600, exist_ok=False)
+    set_mode(path, 0o600)
+
+
+def restrict(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
+    """Take from `paths`, which have one group, each permission that `inputs` do not give."""
+    withheld = 0o777 & ~find_allowed_mode(inputs, paths[0].stat().st_gid)
+    for path in paths if withheld else ():
+        set_mode(path, path.stat().st_mode & ~withheld)
+
+
+def make_folder(path: Path, inputs: Sequence[Path] = ()) -> None:
+    """Folders that are already there stay as they are."""
+    if missing := [folder for folder in (path, *path.parents) if not folder.exists()]:
+        path.mkdir(parents=True, exist_ok=True)
+        restrict(missing, inputs)
+
+
+def rename_if_free(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except OSError:
+        # Without hard links, the name is claimed first. This also fails if the link did because the name is taken.
+        path.touch(0o600, exist_ok=False)
+        try:
+            draft.replace(path)
+        except OSError:
+            path.unlink()
+            raise
+    else:
+        draft.unlink()
+
+
+def publish(draft: Path, path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> None:
     """Give a finished file its name. It reaches the disk first, or a power cut could leave the name on nothing."""
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
-    draft.replace(path)
+    # An empty file shows what a new one gets here, where reading the umask would change it for every thread.
+    (probe := name_draft(path)).touch()
+    usual = probe.stat()
+    probe.unlink()
+    replaced = [path] if path.is_file() else []
+    set_mode(draft, usual.st_mode & find_allowed_mode([*inputs, *replaced], usual.st_gid))
+    try:
+        if overwrite:
+            draft.replace(path)
+        else:
+            rename_if_free(draft, path)
+    except FileExistsError:
+        raise OutputExistsError(path) from None
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
-    """A hidden path beside `path`, cleared away afterwards."""
-    draft = path.with_name(f".mien-{uuid.uuid4().hex}.part")
+def draft_of(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
+    """A hidden, private, empty file beside `path`, cleared away afterwards."""
     with blame(path, "cannot be written"):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(path.parent, inputs)
+        create_private(draft := name_draft(path))
         try:
             yield draft
         finally:
@@ -30,33 +87,41 @@ def draft_of(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[Path]:
-    """A hidden path to write to, which becomes `path` only if the block finishes."""
-    with draft_of(path) as draft:
+def whole_file(path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> Iterator[Path]:
+    """A draft to write to, which becomes `path` only if the block finishes."""
+    with draft_of(path, inputs) as draft:
         yield draft
-        publish(draft, path)
+        publish(draft, path, inputs, overwrite=overwrite)
+
+
+def write_whole(path: Path, content: bytes, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> None:
+    with whole_file(path, inputs, overwrite=overwrite) as draft:
+        draft.write_bytes(content)
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise FileError(folder, "is not empty; choose a new folder")
 
 
 @contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
+def whole_folder(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
     """A hidden folder to fill, which becomes `path` only if the block finishes. `path` may exist, if it is empty."""
-    draft = path.resolve().with_name(f".mien-{uuid.uuid4().hex}.part")
+    hidden = name_draft(path.resolve())
     with blame(path, "cannot be written"):
-        if path.exists() and any(path.iterdir()):
-            raise FileError(path, "is not empty; choose a new folder")
-        draft.mkdir(parents=True)
+        check_empty(path)
+        make_folder(hidden.parent, inputs)
+        hidden.mkdir(0o700)
         try:
+            (draft := hidden / "draft").mkdir()
             yield draft
+            restrict([draft, *draft.rglob("*")], inputs)
+            check_empty(path)
             if path.exists():
                 # A shell may be standing in it, so it is filled and not replaced.
-                for entry in draft.iterdir():
-                    entry.rename(path / entry.name)
+                for entry in sorted(draft.iterdir()):
+                    (Path.rename if entry.is_dir() else rename_if_free)(entry, path / entry.name)
             else:
                 draft.rename(path)
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    with whole_file(path) as draft:
-        draft.write_bytes(content)
+            shutil.rmtree(hidden, ignore_errors=True)

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import c2pa
 
-from mien.core.files import draft_of, publish, write_whole
+from mien.core.files import create_private, draft_of, publish, write_whole
 from mien.errors import FileError, blame
 from mien.media.credentials.keys import load_signer
 from mien.media.photo.reader import Photo
@@ -132,7 +132,10 @@ def whole_file_hash(file: BinaryIO) -> dict[str, Any]:
 class Signer:
     """Signs outputs and gives them their names, so that no edit is ever seen without its manifest."""
 
-    def __init__(self, alterations: Sequence[str], certificate: Path | None, key: Path | None) -> None:
+    def __init__(
+        self, alterations: Sequence[str], certificate: Path | None, key: Path | None, *, overwrite: bool = True
+    ) -> None:
+        self.overwrite = overwrite
         self.key, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
         self.lock = threading.Lock()  # the library does not promise that threads may share a signer
         self.software = {"name": "mien", "version": version("mien")}
@@ -178,15 +181,17 @@ class Signer:
 
     def publish(self, unsigned: BinaryIO, kind: str, draft: Path, path: Path, sources: Sequence[Source]) -> None:
         """Copy `unsigned` to `draft` with its manifest, then name it `path`."""
+        inputs = [source for source, _ in sources]
+        create_private(draft)
         with blame(path, "cannot be written and signed", c2pa.C2paError), draft.open("w+b") as signed:
             manifest = self.sign(unsigned, kind, signed, sources)
         if kind not in MEDIA_TYPES:
-            write_whole(sidecar_of(path), manifest)
-        publish(draft, path)
+            write_whole(sidecar_of(path), manifest, inputs, overwrite=self.overwrite)
+        publish(draft, path, inputs, overwrite=self.overwrite)
 
     def publish_photo(self, photo: Photo, path: Path, quality: int | None, sources: Sequence[Source]) -> None:
         self.publish_content(photo_bytes(photo, path, quality), path, sources)
 
     def publish_content(self, content: bytes, path: Path, sources: Sequence[Source]) -> None:
-        with draft_of(path) as draft:
+        with draft_of(path, [source for source, _ in sources]) as draft:
             self.publish(io.BytesIO(content), PHOTO_SUFFIXES[path.suffix.lower()], draft, path, sources)
