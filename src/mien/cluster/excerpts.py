@@ -15,6 +15,7 @@ import av
 
 from mien.errors import FileError, blame
 from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of
+from mien.media.video.pyav import EXACT_TAGS
 from mien.media.video.reader import SEEK_MARGIN, Video
 
 BLOCK = 2**16
@@ -61,7 +62,7 @@ class Excerpt:
         with (
             blame(video.path, "cannot be read", *VIDEO_ERRORS),
             WatchedFile(video.path) as file,
-            av.open(file, "r", kind_of(video.container), metadata_errors="surrogateescape") as container,
+            av.open(file, "r", kind_of(video.container), **EXACT_TAGS) as container,
         ):
             stream = container.streams[video.stream.index]
 

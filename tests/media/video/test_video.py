@@ -267,3 +267,10 @@ def test_a_long_video_is_sampled_from_end_to_end(clip, tmp_path):
     with Video(tmp_path / "long.mp4") as video:
         times = [frame.time for run in video.sample(120) for frame in run]
     assert 100 <= len(set(times)) <= 140 and min(times) < 1 and max(times) > 100
+
+
+def test_tags_that_are_not_utf8_keep_their_bytes(clip, model, tmp_path):
+    source = variant(clip, tmp_path / "latin.mkv", "-c copy -metadata copyright=Ren_e -metadata:s:a title=Caf_")
+    source.write_bytes(source.read_bytes().replace(b"Ren_e", b"Ren\xe9e").replace(b"Caf_", b"Caf\xe9"))
+    written = mien.edit(source, model).read_bytes()
+    assert b"Ren\xe9e" in written and b"Caf\xe9" in written

@@ -9,6 +9,7 @@ from av.container import InputContainer
 from av.stream import Disposition, Stream
 
 from mien.errors import FileError, blame
+from mien.media.video.pyav import EXACT_TAGS
 
 MOST_FRAME_PIXELS = 8192 * 8192
 # Playlists and the like are left out: they would have FFmpeg open other files and addresses.
@@ -20,7 +21,7 @@ VIDEO_ERRORS = (av.FFmpegError, MemoryError)
 def open_container(path: Path) -> InputContainer:
     options = {"format_whitelist": DEMUXERS, "protocol_whitelist": "file", "max_pixels": str(MOST_FRAME_PIXELS)}
     with blame(path, "is not a photo or a video that mien can read", *VIDEO_ERRORS):
-        return av.open(f"file:{path}", options=options, metadata_errors="surrogateescape")
+        return av.open(f"file:{path}", options=options, **EXACT_TAGS)
 
 
 def kind_of(container: InputContainer) -> str:
@@ -37,10 +38,6 @@ def picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
     if not 0 < stream.width * stream.height <= MOST_FRAME_PIXELS:
         raise FileError(path, "has frames that are damaged, or over the limit of 8192 x 8192 pixels")
     return stream
-
-
-def rescale(packet: av.Packet, time_base: Fraction) -> None:
-    packet.rescale_ts(av.AVRational(time_base.numerator, time_base.denominator))
 
 
 def is_broadcast(container: InputContainer) -> bool:

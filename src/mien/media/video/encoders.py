@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 DEFAULT_QUALITY = 80
 QUALITY_UNIT = 118  # FFmpeg's FF_QP2LAMBDA
 MOST_THREADS = 6  # each holds frames of its own, and more would only wait for faces
-TOP_FIELD_FIRST = (2, 4)  # of FFmpeg's field orders
 CHANGING_HDR = ("DYNAMIC_HDR_PLUS", "DOVI_RPU_BUFFER", "DYNAMIC_HDR_VIVID")
 
 
@@ -129,7 +128,7 @@ def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
 
 def source_options(encoder: str, video: Video) -> dict[str, str]:
     if encoder == "libx264":
-        fields = ":tff=1" if video.stream.codec_context.field_order in TOP_FIELD_FIRST else ":bff=1"
+        fields = ":tff=1" if video.top_first else ":bff=1"
         # A short queue gives the look-ahead its own thread at little cost in memory.
         return {"x264-params": "sync-lookahead=3" + fields * video.first.interlaced_frame}
     if encoder == "libx265":
@@ -160,7 +159,7 @@ def add_picture_stream(
         codec.codec_tag = "hvc1"  # Apple's players take no other
     if first.interlaced_frame and encoder == "libx264":
         codec.flags |= Flags.interlaced_dct | Flags.interlaced_me
-        codec.field_order = video.stream.codec_context.field_order
+        codec.options["field_order"] = "tt" if video.top_first else "bb"
     elif first.interlaced_frame:
         log.warning("%s: both fields are kept, but this codec cannot mark them as interlaced", path)
     if any(kind in video.side_data for kind in CHANGING_HDR) or (static_hdr(video.side_data) and encoder != "libx265"):

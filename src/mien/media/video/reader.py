@@ -29,6 +29,7 @@ from mien.media.video.container import (
     picture_stream,
     steady_packets,
 )
+from mien.media.video.pyav import TimestampGuesser, is_top_field_first, read_side_data, to_fraction
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +85,8 @@ class Video:
         self.path = path
         self.container = open_container(path)
         self.stream = picture_stream(self.container, path)
-        self.time_base = self.stream.time_base or Fraction(1, 90000)
-        self.rate = self.stream.guessed_rate or Fraction(25)
+        self.time_base = to_fraction(self.stream.time_base, Fraction(1, 90000))
+        self.rate = to_fraction(self.stream.guessed_rate, Fraction(25))
         self.damaged_at: list[float] = []
         self.reached = 0.0
         entries = self.stream.index_entries
@@ -103,9 +104,10 @@ class Video:
         # Frame threads hide damage, so they are kept for sizes that one core cannot decode in time.
         self.stream.thread_type = "AUTO" if first.width * first.height > 1920 * 1088 else "NONE"
         self.size_wh, self.layout = (first.width, first.height), layout_of(first.format.name)
-        self.side_data = {kind.name: bytes(first.side_data[kind]) for kind in first.side_data}  # type: ignore
+        self.side_data = read_side_data(first)
+        self.top_first = first.interlaced_frame and is_top_field_first(first)
         self.first = self.planar(first)
-        self.pixel_aspect = self.stream.sample_aspect_ratio or Fraction(1)
+        self.pixel_aspect = to_fraction(self.stream.sample_aspect_ratio)
         matrix = self.side_data.get("DISPLAYMATRIX")
         self.display_matrix = struct.unpack("9i", matrix) if matrix else None
         # Any angle may be stored, but cameras store quarter turns and mirrors.
@@ -163,6 +165,7 @@ class Video:
     def decoded(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
         """Frames with rising timestamps. What cannot be decoded is noted and stepped over."""
         period, last = max(round(1 / (self.rate * self.time_base)), 1), None
+        guesser = TimestampGuesser()
 
         def packets() -> Iterator[av.Packet | None]:
             for packet in steady_packets(container, list(container.streams)):
@@ -179,7 +182,7 @@ class Video:
             with suppress(av.InvalidDataError, av.error.PermissionError):  # type: ignore[attr-defined]
                 frames = stream.codec_context.decode(packet)
             for frame in frames or ():
-                stamp = frame.best_effort_timestamp
+                stamp = guesser.guess(frame)
                 if stamp is None:
                     stamp = 0 if last is None else last + period
                 if (

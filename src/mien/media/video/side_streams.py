@@ -16,8 +16,9 @@ from av.stream import Disposition, Stream
 
 from mien.errors import FileError
 from mien.media.photo.metadata import PRIVATE_NAME
-from mien.media.video.container import rescale, steady_packets
+from mien.media.video.container import steady_packets
 from mien.media.video.encoders import Wrapper
+from mien.media.video.pyav import rescale
 
 log = logging.getLogger(__name__)
 

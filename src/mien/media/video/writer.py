@@ -10,9 +10,10 @@ import av
 from av.video.frame import PictureType
 
 from mien.core.settings import EditSettings
-from mien.media.video.container import VIDEO_ERRORS, clock_origin, open_container, rescale
+from mien.media.video.container import VIDEO_ERRORS, clock_origin, open_container
 from mien.media.video.encoders import VIDEO_SUFFIXES, Wrapper, add_picture_stream
 from mien.media.video.journal import Journal
+from mien.media.video.pyav import EXACT_TAGS, rescale
 from mien.media.video.reader import Video, VideoFrame
 from mien.media.video.side_streams import Cut, companion_packets, plan_stream, public_tags
 
@@ -58,7 +59,7 @@ class VideoWriter:
             "w",
             wrapper.muxer,
             container_options=muxer_options(wrapper, video, tags),
-            metadata_errors="surrogateescape",
+            **EXACT_TAGS,
         )
         self.output.metadata.update(tags)
         plans = {}
