@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from mien.core.face import Face, box_around, eye_distance, pose_of
+from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
 FACES_FORMAT = 1
 FURTHEST = 1e6  # pixels
+BAD_FIELDS = (ValueError, TypeError, KeyError, AttributeError, OverflowError)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,7 @@ class FoundFaces:
     frame: int
     time: float
     faces: list[Face]
+    size_wh: tuple[int, int] | None = None  # of the picture
 
     def to_dict(self) -> dict[str, Any]:
         faces = [
@@ -42,6 +45,7 @@ class FoundFaces:
             "file": self.file,
             "frame": self.frame,
             "time": round(self.time, 6),
+            **dict(zip(("width", "height"), self.size_wh or (), strict=False)),
             "faces": faces,
             "format": FACES_FORMAT,
         }
@@ -61,19 +65,10 @@ class FaceFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.files: dict[str, dict[int, list[Face]]] = defaultdict(dict)
-        with blame(path, "cannot be read as UTF-8 text", UnicodeError):
-            lines = path.read_text(encoding="utf-8-sig").split("\n")
-        for number, line in enumerate(lines, 1):
+        self.sizes: dict[str, set[tuple[int, int]]] = defaultdict(set)
+        for number, line in enumerate(read_lines(path), 1):
             if line.strip():
-                with blame(
-                    path,
-                    f"line {number} cannot be used",
-                    ValueError,
-                    TypeError,
-                    KeyError,
-                    AttributeError,
-                    OverflowError,
-                ):
+                with blame(path, f"line {number} cannot be used", *BAD_FIELDS):
                     self.add(line)
 
     def add(self, line: str) -> None:
@@ -87,12 +82,27 @@ class FaceFile:
         if frame in frames:
             raise ValueError(f"frame {frame} is given twice")
         frames[frame] = [parse_face(face, position) for position, face in enumerate(fields["faces"])]
+        if "width" in fields:
+            self.sizes[str(fields["file"])].add((int(fields["width"]), int(fields["height"])))
 
-    def frames_of(self, source: Path) -> dict[int, list[Face]]:
+    def match(self, source: Path) -> str:
         """By path, or else by name alone, as lines are often made in another folder."""
         named = [file for file in self.files if PureWindowsPath(file).name == source.name]
         matches = [file for file in named if Path(file).resolve() == source.resolve()]
         matches = matches or [file for file in named if not Path(file).exists()]
         if len(matches) != 1:
             raise FileError(source, f"{'matches several files' if matches else 'is not'} in {self.path}")
-        return self.files[matches[0]]
+        return matches[0]
+
+    def frames_of(self, source: Path) -> dict[int, list[Face]]:
+        return self.files[self.match(source)]
+
+    def check_size(self, source: Path, size_wh: tuple[int, int]) -> None:
+        """Refuse faces that were found in another picture of the same name."""
+        if sizes := self.sizes[self.match(source)]:
+            fits = size_wh in sizes
+        else:  # lines with no size can still show that they come from a larger picture
+            fits = all((face.box[:2] < size_wh).all() for faces in self.frames_of(source).values() for face in faces)
+        if not fits:
+            width, height = size_wh
+            raise FileError(source, f"is {width}x{height}, and {self.path} was made from a picture of another size")

@@ -4,8 +4,11 @@ A draft is its owner's alone. What is finished is open to nobody who is shut out
 above one, or of the file that it replaces.
 """
 
+import json
 import os
+import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +16,15 @@ from pathlib import Path
 
 from mien.core.system import find_allowed_mode, set_mode
 from mien.errors import FileError, OutputExistsError, blame
+
+TRIAL_BYTES = 2**22  # more than a library writes at once
+
+
+def read_lines(path: Path) -> list[str]:
+    """PowerShell's `>` and Excel's "Unicode Text" save UTF-16."""
+    with blame(path, "cannot be read as UTF-8 text", UnicodeError):
+        content = path.read_bytes()
+        return re.split(r"\r\n?|\n", content.decode(json.detect_encoding(content)))
 
 
 def name_draft(path: Path) -> Path:
@@ -97,6 +109,13 @@ def whole_file(path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = Tru
 def write_whole(path: Path, content: bytes, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> None:
     with whole_file(path, inputs, overwrite=overwrite) as draft:
         draft.write_bytes(content)
+
+
+def check_room(path: Path, size: int | None = None) -> None:
+    """Raise the system's own error if `path` cannot grow past `size`, by default its own. Libraries hide that error."""
+    with tempfile.TemporaryFile(dir=path.parent) as trial:
+        trial.seek(path.stat().st_size if size is None else size)
+        trial.write(bytes(TRIAL_BYTES))
 
 
 def check_empty(folder: Path) -> None:

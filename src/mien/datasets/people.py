@@ -3,14 +3,14 @@
 from collections import defaultdict
 from pathlib import Path
 
+from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
 CELEBA_LIST = "identity_CelebA.txt"
 
 
 def table_rows(path: Path) -> list[list[str]]:
-    with blame(path, "cannot be read as UTF-8 text", UnicodeError):
-        return [line.split() for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
+    return [line.split() for line in read_lines(path) if line.strip()]
 
 
 def read_people(folder: Path) -> list[list[Path]]:
