@@ -8,7 +8,7 @@ from support import flat_model
 import mien
 from mien.core.face import Patch
 from mien.core.geometry import moved
-from mien.editing.blend import as_soft_as, changed, over
+from mien.editing.blend import apply_patch, composite, match_softness
 from mien.editing.seamless import gaussian_poisson
 
 
@@ -21,7 +21,7 @@ def test_a_chain_of_patches_is_each_one_in_turn(seed):
         flow = np.full((16, 16, 2), rng.integers(-1, 2, 2), np.float32) if rng.random() < 0.6 else None
         alpha, detail = rng.random((2, 16, 16), np.float32)
         patch = Patch(rng.random((16, 16, 3), np.float32) * 255, alpha, detail if rng.random() < 0.5 else None, flow)
-        state, expected = changed(state, patch), moved(over(patch, expected), flow)
+        state, expected = apply_patch(state, patch), moved(composite(patch, expected), flow)
     assert np.abs(state.pixels - expected)[3:-3, 3:-3].max() < 0.01
 
 
@@ -51,13 +51,15 @@ def test_a_new_face_takes_the_photos_grain_but_not_its_features(astronaut, model
 def test_a_new_face_is_softened_only_for_a_soft_photo(astronaut, hopper):
     patch = Patch(hopper[60:188, 64:192].astype(np.float32), np.ones((128, 128), np.float32))
     crop = astronaut[60:188, 96:224]
-    assert as_soft_as(patch, crop) is patch
-    softened = as_soft_as(patch, cv2.GaussianBlur(crop, (0, 0), 2.5)).pixels
+    assert match_softness(patch, crop) is patch
+    softened = match_softness(patch, cv2.GaussianBlur(crop, (0, 0), 2.5)).pixels
     assert cv2.Laplacian(softened, -1).std() < cv2.Laplacian(patch.pixels, -1).std() / 2
 
 
 def test_softening_spares_the_pictures_own_eyes_and_teeth(astronaut, hopper):
     detail = np.repeat(np.float32([0, 1]), 64)[:, None] * np.ones(128, np.float32)
     patch = Patch(hopper[60:188, 64:192].astype(np.float32), np.ones((128, 128), np.float32), detail)
-    changes = np.abs(as_soft_as(patch, cv2.GaussianBlur(astronaut[60:188, 96:224], (0, 0), 2.5)).pixels - patch.pixels)
+    changes = np.abs(
+        match_softness(patch, cv2.GaussianBlur(astronaut[60:188, 96:224], (0, 0), 2.5)).pixels - patch.pixels
+    )
     assert changes[:64].mean() > 3 and changes[64:].max() < 0.01

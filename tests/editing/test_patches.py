@@ -12,8 +12,8 @@ import mien
 from mien.analysis.analyser import FaceAnalyser
 from mien.core.face import pose_of
 from mien.core.geometry import transform
-from mien.editing.blend import swapped
-from mien.editing.edits import Edit, edits_named
+from mien.editing.blend import apply_swap
+from mien.editing.edits import Edit, load_edits
 from mien.media.canvas import Canvas
 
 SIZE = 64
@@ -58,7 +58,7 @@ def test_a_model_that_takes_points_gets_the_landmarks_in_its_crop(astronaut, tmp
     graph.node[4].input[1] = "told"
     onnx.save(model, path)
     points = landmarks(astronaut)
-    furthest = transform(edits_named([path], [1])[0].framing.matrix(points), points).max()
+    furthest = transform(load_edits([path], [1])[0].framing.matrix(points), points).max()
     assert np.median(mien.edit(astronaut, path, color="none")[MIDDLE]) == pytest.approx(furthest, abs=1)
 
 
@@ -173,11 +173,11 @@ def test_a_face_for_anyone_tells_a_return_from_a_newcomer(anyone, astronaut, hop
 
 def test_a_preview_is_what_the_editor_pastes(astronaut, tmp_path):
     path = stand_in(tmp_path / "a.onnx", {"flow": np.full((SIZE, SIZE, 2), 1.5)})
-    (edit,), points, canvas = edits_named([path], [1]), landmarks(astronaut), Canvas.of(astronaut)
+    (edit,), points, canvas = load_edits([path], [1]), landmarks(astronaut), Canvas.of(astronaut)
     matrix = edit.framing.matrix(points)
     before, after = (
         each.crop(matrix, (SIZE, SIZE), sharp=True) for each in (canvas, Canvas.of(mien.edit(astronaut, path)))
     )
     (patch,) = edit(before[None], transform(matrix, points)[None])
-    preview = swapped(patch, before, FaceAnalyser().masker(canvas, points, edit.framing))
+    preview = apply_swap(patch, before, FaceAnalyser().masker(canvas, points, edit.framing))
     assert cv2.PSNR(preview, after) > max(33, cv2.PSNR(before, after) + 10)

@@ -12,7 +12,7 @@ from mien.core.face import Face, box_around
 from mien.core.geometry import inverse, moved, square_crop, stretched, translation, undoing, warp
 from mien.core.settings import EditSettings
 from mien.editing.editor import Editor, Memory
-from mien.editing.edits import edits_named
+from mien.editing.edits import load_edits
 from mien.media.canvas import Canvas, Frame
 from mien.model_files.session import Model
 
@@ -54,7 +54,7 @@ def test_strips_leave_no_seams(astronaut, monkeypatch):
 
 
 def test_a_still_face_shares_its_patch_but_not_once_a_hand_comes(astronaut, seen):
-    editor, points = Editor(edits_named(["older"], [1]), FaceAnalyser(), EditSettings(), []), landmarks(astronaut)
+    editor, points = Editor(load_edits(["older"], [1]), FaceAnalyser(), EditSettings(), []), landmarks(astronaut)
     pictures = [(astronaut + each).clip(0, 255) for each in np.random.default_rng(0).normal(0, 2, (4, 256, 320, 3))]
     pictures[3][130:160, 120:160] = 40, 60, 200
 

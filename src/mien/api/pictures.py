@@ -23,7 +23,7 @@ from mien.core.settings import (
     no_progress,
 )
 from mien.editing.editor import Editor
-from mien.editing.edits import edits_named
+from mien.editing.edits import load_edits
 from mien.editing.overlay import Overlay
 from mien.editing.upscaler import SCALES, Upscaler
 from mien.errors import BatchError, FileError, NoFaceError, UsageError, needing_extra
@@ -122,13 +122,13 @@ def edit(
     BatchError, once the others are done, when any of several does.
     """
     settings, analyser = (
-        EditSettings(all_faces, color, blend, start, end, quality, encoder),
+        EditSettings(quality, encoder, all_faces=all_faces, color=color, blend=blend, start=start, end=end),
         FaceAnalyser(device=device),
     )
     if all_faces and listed(only):
         raise UsageError("choose either all faces or only some people, not both")
     check_choice("scale", scale, (1, *SCALES))
-    edits = edits_named(listed(models), np.ravel(strength).tolist(), device)
+    edits = load_edits(listed(models), np.ravel(strength).tolist(), device)
     editor = Editor(edits, analyser, settings, [person_in(Path(photo), analyser) for photo in listed(only)])
     upscaler = None if scale == 1 else Upscaler("upscaler", scale, device=device)
     alterations = [upscaler.alteration] if upscaler else []

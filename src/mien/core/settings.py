@@ -135,14 +135,20 @@ class TrainSettings:
 
 
 @dataclass(frozen=True)
-class EditSettings:
+class Encoding:
+    """How an output is compressed. None stands for what suits the source."""
+
+    quality: int | None = None
+    encoder: str | None = None  # of video
+
+
+@dataclass(frozen=True, kw_only=True)
+class EditSettings(Encoding):
     all_faces: bool = False
     color: str | None = None  # by default, what suits each model
     blend: str = "feather"
     start: float | None = None
     end: float | None = None
-    quality: int | None = None
-    encoder: str | None = None  # of video; by default, what suits the source
 
     def __post_init__(self) -> None:
         if self.color is not None:

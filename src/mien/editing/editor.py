@@ -16,9 +16,9 @@ from mien.analysis.thumbnail import greatest_change, make_thumbnail
 from mien.core.face import SURE, Change, Face, Framing
 from mien.core.geometry import scale_of, transform
 from mien.core.settings import EditSettings
-from mien.editing.blend import FEATHER, SWAP_FEATHER, changed, fitted
+from mien.editing.blend import FEATHER, SWAP_FEATHER, apply_patch, fit_patch
 from mien.editing.edits import Edit
-from mien.editing.seamless import blender_named
+from mien.editing.seamless import load_blender
 from mien.errors import FileError
 from mien.media.canvas import Canvas
 
@@ -110,7 +110,7 @@ class Editor:
         self.edits, self.analyser, self.settings = edits, analyser, settings
         # No people means everyone.
         self.people = {edit: [] if settings.all_faces else only or subject_of(edit, analyser) for edit in edits}
-        self.blend = blender_named(settings.blend, analyser.device)
+        self.blend = load_blender(settings.blend, analyser.device)
         self.repairs = any(edit.manner.repairs for edit in edits)
         self.needs_one_person = not (settings.all_faces or only) and any(edit.suits_anyone for edit in edits)
         facts = [(edit.model.digest, edit.strength, [each.tobytes() for each in self.people[edit]]) for edit in edits]
@@ -189,8 +189,8 @@ class Editor:
                 patch = replace(patch, fine=None)
             bare_face = sitter.visible if edit.manner.bare_face_only else None
             # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.
-            patch = fitted(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2, feather=feather)
+            patch = fit_patch(patch, crop, bare_face, colour, soften=edit.redraws and scale < 1.2, feather=feather)
             if not patch.alpha.any():
                 continue
             strength = edit.strength * sitter.edits[edit]
-            sitter.change = changed(sitter.change or crop, self.blend(patch, crop), strength, grain=edit.redraws)
+            sitter.change = apply_patch(sitter.change or crop, self.blend(patch, crop), strength, grain=edit.redraws)

@@ -31,6 +31,7 @@ class Manner:
 
 
 MANNERS = {"swap": Manner(), "look": Manner(), "restore": Manner(bare_face_only=False, repairs=True)}
+EDIT_TASKS = tuple(MANNERS)
 
 
 class Edit:
@@ -82,7 +83,7 @@ class Edit:
         return math.prod(min(max(each, 0), 1) for each in (*room, (face.confidence - SURE) / FADE_CONFIDENCE))
 
 
-def edits_named(names: Sequence[ModelName], strengths: list[float], device: str = "auto") -> list[Edit]:
+def load_edits(names: Sequence[ModelName], strengths: list[float], device: str = "auto") -> list[Edit]:
     if not names:
         raise UsageError("no model was given")
     if len(strengths) not in (1, len(names)):
@@ -96,3 +97,6 @@ def edits_named(names: Sequence[ModelName], strengths: list[float], device: str 
         Edit(load_model(name, *MANNERS, device=device), strength)
         for name, strength in zip(names, strengths, strict=True)
     ]
+
+
+edits_named = load_edits

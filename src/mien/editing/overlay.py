@@ -7,7 +7,7 @@ import numpy as np
 
 from mien.core.face import SURE, Change, Face, Patch
 from mien.core.geometry import scale_of, square_crop, transform
-from mien.editing.blend import changed
+from mien.editing.blend import apply_patch
 from mien.editing.editor import Memory, Work
 from mien.media.canvas import Canvas
 
@@ -49,7 +49,7 @@ def drawing(canvas: Canvas, face: Face) -> tuple[Change, np.ndarray]:
     ink[[0, -1]] = ink[:, [0, -1]] = 0
     colour = TRACK_COLOURS[face.track % len(TRACK_COLOURS)]
     patch = Patch(np.full((size, size, 3), colour, np.float32), ink / np.float32(255))
-    return changed(canvas.crop(matrix, (size, size)), patch), matrix
+    return apply_patch(canvas.crop(matrix, (size, size)), patch), matrix
 
 
 class Overlay:

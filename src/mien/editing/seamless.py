@@ -68,7 +68,7 @@ def gp_gan(model: Model, patch: Patch, crop: np.ndarray) -> Patch:
         new, old, inside = level(side := side * 2)
 
 
-def blender_named(name: str, device: str = "auto") -> Blender:
+def load_blender(name: str, device: str = "auto") -> Blender:
     """Every patch's edge is feathered, so `feather` has nothing more to do."""
     if name == "gp-gan":
         return partial(gp_gan, load_model("blender", device=device))
