@@ -3,8 +3,6 @@
 import io
 import itertools
 import math
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +11,7 @@ from typing import Self
 
 import av
 
+from mien.core.system import open_scratch_file
 from mien.errors import FileError, blame
 from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of
 from mien.media.video.pyav import EXACT_TAGS
@@ -79,12 +78,10 @@ class Excerpt:
 
     @contextmanager
     def laid_out(self) -> Iterator[Path]:
-        """On Linux the file has no name, so that a killed worker leaves no footage behind."""
-        nameless = sys.platform == "linux"
-        with tempfile.TemporaryFile() if nameless else tempfile.NamedTemporaryFile() as file:
-            file.truncate(self.size)
-            for block, content in self.blocks.items():
-                file.seek(block * BLOCK)
-                file.write(content)
-            file.flush()
-            yield Path(f"/proc/self/fd/{file.fileno()}" if nameless else file.name)
+        with open_scratch_file() as path:
+            with path.open("r+b") as file:
+                file.truncate(self.size)
+                for block, content in self.blocks.items():
+                    file.seek(block * BLOCK)
+                    file.write(content)
+            yield path

@@ -4,22 +4,25 @@ Only crops are ever converted, so the cost follows the face and every other samp
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import cv2
 import numpy as np
 
-from mien.core.face import Change
+from mien.core.face import Change, Face
 from mien.core.geometry import (
     Size,
     deepened,
+    enclosing_square,
     footprint,
     inverse,
     moved,
     scale_of,
     scaling,
+    square_crop,
     stretched,
+    transform,
     translation,
     warp,
     warp_all,
@@ -29,6 +32,7 @@ from mien.media.colours import Colours, photo_colours
 # A large face is worked in strips that stay in the cache. Every factor of `stretched` divides their height.
 STRIP_ROWS, STRIP_SAMPLES = 60, 2**18
 GRAIN = 4 / 255  # anything stronger is a feature
+MOTION_CROP = 128  # px, over twice a face's width
 
 
 def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -> tuple[np.ndarray, Size]:
@@ -118,6 +122,7 @@ class Canvas:
     colours: Colours
     size_wh: Size
     peak: int = 255
+    second_field: "Canvas | None" = None  # of an interlaced frame, whose first field is this canvas
 
     @classmethod
     def of(cls, pixels: np.ndarray, turn: np.ndarray | None = None, transfer: int = 0) -> "Canvas":
@@ -167,6 +172,21 @@ class Canvas:
 
     def paste(self, change: Change, matrix: np.ndarray) -> None:
         self.lay(self.coats(change, matrix), matrix)
+
+    def split_fields(self, face: Face) -> list[tuple["Canvas", Face]]:
+        """Each picture in which to change `face`, with its place there. A second field shows a later moment."""
+        if self.second_field is None:
+            return [(self, face)]
+        centre, side = enclosing_square(face.landmarks, 0)
+        matrix = square_crop(centre, 2 * max(side, 1), 0, MOTION_CROP)
+        first, second = (each.crop(matrix, (MOTION_CROP, MOTION_CROP)) for each in (self, self.second_field))
+        points = transform(matrix, face.landmarks).astype(np.float32)
+        later, _, _ = cv2.calcOpticalFlowPyrLK(first, second, points, points.copy())
+        # The face moves as a whole, since noise in single points would flicker at the rate of the fields.
+        motion, _ = cv2.estimateAffinePartial2D(points, later, method=cv2.LMEDS)
+        step = np.eye(3) if motion is None else inverse(matrix) @ np.vstack([motion, [0, 0, 1]]) @ matrix
+        box = transform(step, face.box.reshape(2, 2)).ravel()
+        return [(self, face), (self.second_field, replace(face, box=box, landmarks=transform(step, face.landmarks)))]
 
     def by_plane(self, samples: np.ndarray) -> Sequence[np.ndarray]:
         """A single channel comes without an axis of its own, as in OpenCV."""

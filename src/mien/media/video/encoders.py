@@ -10,8 +10,9 @@ import av
 from av.codec.context import Flags
 from av.container import OutputContainer
 
+from mien.core.geometry import Size
 from mien.core.settings import EditSettings, check_choice
-from mien.core.threads import core_count
+from mien.core.system import core_count
 from mien.errors import FileError, MienError, blame
 from mien.media.video.container import VIDEO_ERRORS
 from mien.media.video.reader import Layout, Video
@@ -139,14 +140,19 @@ def source_options(encoder: str, video: Video) -> dict[str, str]:
 
 
 def add_picture_stream(
-    output: OutputContainer, wrapper: Wrapper, video: Video, path: Path, settings: EditSettings
+    output: OutputContainer,
+    wrapper: Wrapper,
+    video: Video,
+    path: Path,
+    settings: EditSettings,
+    size_wh: Size | None = None,
 ) -> av.VideoStream:
     encoder, layout = choose(wrapper, video, path, settings.encoder)
     first, options = video.first, quality_options(encoder, settings.quality) | source_options(encoder, video)
     stream = output.add_stream(encoder, video.rate, options, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
     codec = stream.codec_context
-    codec.width, codec.height = video.output_wh
+    codec.width, codec.height = size_wh or video.output_wh
     # The old names for full range are the same pixels: converting would only cost time.
     same = first.format.name.replace("yuvj", "yuv") == layout.name and encoder in ("libx264", "libx265")
     codec.pix_fmt = first.format.name if same else pixel_format(encoder, layout)

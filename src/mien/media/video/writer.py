@@ -53,6 +53,7 @@ class VideoWriter:
     def __init__(self, video: Video, path: Path, journal: Journal, cut: Cut, settings: EditSettings) -> None:
         wrapper, tags = VIDEO_SUFFIXES[path.suffix.lower()], public_tags(video.container.metadata)
         self.video, self.path, self.journal, self.cut = video, path, journal, cut
+        self.size_wh = video.output_wh
         self.source = open_container(video.path)
         self.output = av.open(
             f"file:{journal.draft}",
