@@ -3,13 +3,16 @@
 import re
 
 import av
+import numpy as np
 import pytest
 from support import frame_times, run_mien, state, streams
 
 import mien
 from mien.media.video import encoders
+from mien.model_files import session
 from mien.model_files.session import PROVIDERS, Model, onnxruntime
 
+BLACK = np.zeros((1, 64, 64, 3), np.uint8)
 VERBS = {
     "edit": lambda photo, output, device: mien.edit(photo, "smile", output / "a.png", device=device),
     "upscale": lambda photo, output, device: mien.upscale(photo, output / "a.png", device=device),
@@ -37,17 +40,51 @@ def test_an_unknown_device_is_wrong_usage(photo, tmp_path):
     assert result.returncode == 2 and "device must be one of" in result.stderr
 
 
-def test_a_device_that_is_listed_but_does_not_start_is_an_error(astronaut, model, monkeypatch):
-    session = onnxruntime.InferenceSession
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [name for name, _ in PROVIDERS.values()])
-    # What ONNX Runtime does when a provider's libraries do not load.
-    monkeypatch.setattr(
-        onnxruntime,
-        "InferenceSession",
-        lambda content, options, providers, **more: session(content, options, providers[-1:], **more),
-    )
+@pytest.fixture
+def pretend(monkeypatch):
+    """Have a build with a device that "works", is "left out" as when its libraries do not load, or "fails"."""
+    calls = []
+
+    def install(device, behaviour):
+        class Session(onnxruntime.InferenceSession):
+            def __init__(self, content, options, providers, **more):
+                calls.append(providers[0])
+                if behaviour == "fails" and len(providers) > 1:
+                    raise RuntimeError("no such card")
+                super().__init__(content, options, providers[-1:], **more)
+                self.get_providers = lambda: providers if behaviour == "works" else providers[-1:]
+
+            def run(self, *inputs):
+                calls.append(session.DIRECTML_LOCK.locked())
+                return super().run(*inputs)
+
+        monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [PROVIDERS[device][0], PROVIDERS["cpu"][0]])
+        monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: calls.append("preload"))
+        monkeypatch.setattr(onnxruntime, "InferenceSession", Session)
+        session.load_cuda_libraries.cache_clear()
+        session.warn_once.cache_clear()
+        return calls
+
+    return install
+
+
+@pytest.mark.parametrize("behaviour", ["left out", "fails"])
+def test_a_device_that_does_not_start_is_an_error_if_named_and_one_warning_if_not(behaviour, pretend, model, caplog):
+    calls = pretend("cuda", behaviour)
     with pytest.raises(mien.MienError, match="cuda is installed but did not start"):
-        mien.edit(astronaut, model, device="cuda")
+        Model("flat", model.read_bytes(), "cuda")
+    assert calls[:2] == ["preload", "CUDAExecutionProvider"]
+    for _ in range(2):
+        assert Model("flat", model.read_bytes())(BLACK)[0].min() == 120
+    (message,) = caplog.messages
+    assert "cuda is installed but did not start" in message and "using the CPU" in message
+
+
+def test_all_directml_sessions_run_under_one_lock(pretend, model):
+    calls = pretend("directml", "works")
+    for _ in range(2):
+        Model("flat", model.read_bytes())(BLACK)
+    assert calls == ["DmlExecutionProvider", True] * 2
 
 
 def test_every_model_of_an_edit_gets_the_device(astronaut, model, monkeypatch):
