@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mien.core.face import MIRRORED, Patch
 from mien.core.geometry import fit_similarity, square_crop, transform, warp
-from mien.editing.blend import changed
+from mien.editing.blend import apply_patch
 from mien.media.canvas import Canvas
 from mien.media.colours import BT601, BT709, BT2020, HLG, PQ, video_colours
 from mien.media.photo.reader import TURNS
@@ -36,7 +36,7 @@ def test_pasting_a_crop_back_changes_almost_nothing_wherever_it_lies(x, y, side,
     canvas = Canvas.of(pixels, orientation and np.array(TURNS[orientation]))
     matrix = square_crop(np.array([x, y]), side, roll, 64)
     crop = canvas.crop(matrix, (64, 64))
-    canvas.paste(changed(crop, Patch(crop.astype(np.float32), np.pad(np.ones((56, 56), np.float32), 4))), matrix)
+    canvas.paste(apply_patch(crop, Patch(crop.astype(np.float32), np.pad(np.ones((56, 56), np.float32), 4))), matrix)
     assert np.abs(pixels.astype(int) - before).max() <= 2
 
 

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 if TYPE_CHECKING:
     from subprocess import Popen
@@ -119,6 +119,23 @@ def open_scratch_file() -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="mien-") as folder:
             (path := Path(folder, "scratch")).touch()
             yield path
+
+
+def try_lock(file: BinaryIO) -> bool:
+    """Lock a file, just opened, until it is closed. False if it is locked already; True where there are no locks."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            file.seek(0)  # the lock is on the byte at the position
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError | PermissionError)
+    return True
 
 
 def find_allowed_mode(inputs: Iterable[Path], group: int) -> int:

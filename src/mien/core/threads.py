@@ -14,7 +14,11 @@ Result = TypeVar("Result")
 
 
 def in_order(
-    work: Callable[[Item], Result], items: Iterable[Item], threads: int, ahead: int
+    work: Callable[[Item], Result],
+    items: Iterable[Item],
+    threads: int,
+    ahead: int,
+    on_abort: Callable[[], None] = lambda: None,
 ) -> Generator[Result, None, None]:
     """Like `map`, but on threads that run at most `ahead` items beyond the reader. Their errors are raised here."""
     pool = ThreadPoolExecutor(threads)
@@ -25,6 +29,9 @@ def in_order(
             result = waiting.popleft().result()
             waiting.extend(itertools.islice(futures, 1))
             yield result
+    except BaseException:
+        on_abort()  # so that work which is only waiting need not be waited for
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 
