@@ -14,12 +14,13 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 import mien
+from mien.core.system import keep_freed_memory
 from mien.datasets import augment
 from mien.datasets.attributes import numbered_rows
 from mien.datasets.photos import read_rgb
 from mien.training.blocks import conv, stage, to_planes
 from mien.training.optimiser import Optimiser
-from mien.training.processor import autocast, keep_freed_memory
+from mien.training.processor import autocast
 
 ATTRIBUTES = ("Smiling", "Young", "Male")
 GOALS = {  # the attribute, and the answer that the look should lead to

@@ -12,8 +12,8 @@ import cv2
 import numpy as np
 import pytest
 from chromium import browser  # noqa: F401
-from exporting.test_export import psnr, trained_face
 from support import landmarks
+from training_support import psnr, trained_face
 
 import mien
 from mien.exporting.examples import answer_of, example_of

@@ -3,15 +3,14 @@
 import json
 import subprocess
 import sys
-from functools import cache
 
 import numpy as np
 import onnx
 import pytest
-from matplotlib import cbook
-from onnx import helper, numpy_helper
+from onnx import helper
 from PIL import Image
 from support import ffmpeg, flat_model, landmarks, run_mien
+from training_support import painted_by, pointwise, psnr, trained_face
 
 import mien
 from mien.exporting.examples import answer_of, example_of
@@ -19,41 +18,6 @@ from mien.exporting.graphs import float_convolutions, mobile_bytes, tidied
 from mien.exporting.int8 import hidden_convolutions
 from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
-
-
-def psnr(first, second):
-    return 10 * np.log10(255**2 / (np.square(first.astype(float) - second).mean() + 1e-9))
-
-
-def painted_by(path, *weights):
-    """A stand-in swap whose face is a stack of 3x3 convolutions with these weights."""
-    model = onnx.load(flat_model(path, gain=1.0, level=0.0))
-    steps = [helper.make_node("Transpose", ["floats"], ["layer0"], perm=[0, 3, 1, 2])]
-    for number, weight in enumerate(weights):
-        model.graph.initializer.append(numpy_helper.from_array(weight.astype(np.float32), f"weight{number}"))
-        steps.append(
-            helper.make_node("Conv", [f"layer{number}", f"weight{number}"], [f"layer{number + 1}"], pads=[1] * 4)
-        )
-    steps.append(helper.make_node("Transpose", [f"layer{len(weights)}"], ["drawn"], perm=[0, 2, 3, 1]))
-    model.graph.node[1].input[0] = "drawn"
-    for step in reversed(steps):
-        model.graph.node.insert(1, step)
-    onnx.save(model, path)
-    return path
-
-
-def pointwise(matrix):
-    return np.pad(matrix[..., None, None], ((0, 0), (0, 0), (1, 1), (1, 1)))
-
-
-@cache
-def trained_face(folder):
-    """A swap of the default kind, which takes landmarks and gives every output."""
-    with cbook.get_sample_data("grace_hopper.jpg") as file:
-        Image.open(file).resize((1024, 1200)).save(folder / "hopper.png")
-    (path,) = mien.train("face", folder / "hopper.png", output=folder / "hopper", minutes=0.02)
-    assert [each.name for each in load_model(path).session.get_outputs()] == ["face", "alpha", "detail", "flow", "fine"]
-    return path
 
 
 @pytest.fixture(scope="module")

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from exporting.test_export import painted_by, pointwise, psnr, trained_face
 from PIL import Image
+from training_support import painted_by, pointwise, psnr, trained_face
 
 import mien
 from mien.errors import FileError

@@ -11,7 +11,7 @@ import mien
 from mien.analysis.analyser import FaceAnalyser
 from mien.core.face import Face, eye_distance
 from mien.datasets.attributes import split_by
-from mien.editing.edits import edits_named
+from mien.editing.edits import load_edits
 from mien.media.canvas import Canvas
 from mien.training.critics import patch_critic
 from mien.training.reference.cyclegan_net import generator
@@ -71,7 +71,7 @@ def test_a_chain_pasted_once_is_what_its_steps_would_give(hopper):
 
 
 def test_a_look_fades_out_toward_a_profile(astronaut):
-    (edit,), front = edits_named(["smile"], [1]), landmarks(astronaut)
+    (edit,), front = load_edits(["smile"], [1]), landmarks(astronaut)
     fitness = []
     for turn in np.linspace(0, 0.98, 100):
         points = (front - front[27]) * [np.sqrt(1 - turn**2), 1]

@@ -9,12 +9,12 @@ from support import landmarks, shared
 import mien
 from mien.analysis.analyser import FaceAnalyser
 from mien.core.face import LEFT_EYE, RIGHT_EYE
+from mien.evaluation.swaps import features_of
 from mien.media.canvas import Canvas
-from mien.training.checkpoint import read_state
+from mien.model_files.run_state import read_state
 from mien.training.swap.guides import SNUG
 from mien.training.swap.losses import cycle_loss, masked, style_loss
 from mien.training.swap.original_net import OriginalNet
-from mien.training.swap.scores import features_of
 from mien.training.warps import CELLS, places, shifts
 
 MOMENT = 0.001  # minutes: one step

@@ -3,45 +3,21 @@ import itertools
 import json
 import math
 import os
-import signal
 import socket
 import subprocess
 import sys
 
-import cv2
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from scipy.io import savemat
-from support import landmarks
+from training_support import MOMENT, stop_after
 
 import mien
-from mien.training.checkpoint import read_state
+from mien.model_files.run_state import read_state
 from mien.training.swap.recipe import SwapRecipe
-
-MOMENT = 0.001  # minutes: one step
-
-
-def stop_after(steps):
-    """Ctrl-C after so many steps, which makes a run's length the same on any machine."""
-    counter = iter(range(1, 10**9))
-
-    def progress(label, done, total):
-        if label == "Training" and next(counter) == steps:
-            os.kill(os.getpid(), signal.SIGINT)
-
-    return progress
-
-
-@pytest.fixture(scope="module")
-def portraits(astronaut, hopper, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("people")
-    for name, picture in (("a", astronaut), ("<b>", hopper)):
-        Image.fromarray(picture).save(folder / f"{name}.png")
-    return folder / "a.png", folder / "<b>.png"
 
 
 @pytest.fixture(scope="module")
@@ -115,7 +91,7 @@ def test_a_loss_that_is_not_a_number_costs_only_the_steps_since_the_checkpoint(
     saved = (tmp_path / "checkpoint.safetensors").read_bytes()
     poison(monkeypatch, [1])
     (model,) = mien.train("face", portraits[0], output=tmp_path, minutes=MOMENT)
-    assert "stopped being a number" in caplog.text and (tmp_path / "checkpoint.safetensors").read_bytes() == saved
+    assert "training diverged" in caplog.text and (tmp_path / "checkpoint.safetensors").read_bytes() == saved
     assert np.abs(mien.edit(astronaut, model).astype(int) - astronaut).mean() < 3
 
 
@@ -188,44 +164,6 @@ def test_the_main_person_is_learned_unless_another_is_named(choose, portraits, a
     assert "broken.jpg" in caplog.text and ("shows 2 people" in caplog.text) != choose
     with pytest.raises(mien.NoFaceError):
         mien.edit(astronaut if choose else hopper, model)
-
-
-def column(*items):
-    cells = np.empty((len(items), 1), object)
-    for row, item in enumerate(items):
-        cells[row, 0] = item
-    return cells
-
-
-@pytest.fixture(scope="module")
-def labelled(astronaut, hopper, tmp_path_factory):
-    """One small set in every layout, labelled by the bundled models."""
-    root = tmp_path_factory.mktemp("labelled")
-    for name, picture in (("A", astronaut), ("B", hopper)):
-        (root / "people" / name).mkdir(parents=True)
-        for number, view in enumerate((picture, np.ascontiguousarray(picture[:, ::-1])), 1):
-            path, points = root / "people" / name / f"{name}_{number:04d}.jpg", landmarks(view)
-            Image.fromarray(view).save(path, quality=95)
-            path.with_suffix(".pts").write_text(
-                "version: 1\nn_points: 68\n{\n" + "".join(f"{x + 1} {y + 1}\n" for x, y in points) + "}\n"
-            )
-            labels = cv2.fillConvexPoly(np.zeros(view.shape[:2], np.uint8), cv2.convexHull(points.astype(np.int32)), 1)
-            (root / "parsed").mkdir(exist_ok=True)
-            Image.fromarray(view).save(root / "parsed" / path.name)
-            Image.fromarray(labels).save(root / "parsed" / f"{path.stem}.png")
-    (root / "people" / "pairs.txt").write_text("1 2\nA 1 2\nA 1 B 1\nB 1 2\nB 2 A 2\n")
-    (root / "wider_face_split").mkdir()
-    for split in ("train", "val"):
-        (folder := root / f"WIDER_{split}" / "images" / "event").mkdir(parents=True)
-        Image.fromarray(astronaut).save(folder / "one.jpg")
-        table = {
-            "file_list": "one",
-            "face_bbx_list": np.array([[115, 65, 92, 112]]),
-            "invalid_label_list": np.array([[0]]),
-        }
-        cells = {name: column(column(value)) for name, value in table.items()}
-        savemat(root / "wider_face_split" / f"wider_face_{split}.mat", cells | {"event_list": column("event")})
-    return root
 
 
 @pytest.mark.parametrize(

@@ -1,71 +1,33 @@
 """The verbs that make, score and describe models."""
 
 import os
-import time
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
-from mien.core.settings import (
-    RECIPE_MINUTES,
-    ModelName,
-    Progress,
-    TrainSettings,
-    check_choice,
-    no_progress,
-)
+from mien.core.settings import ModelName, Progress, no_progress
 from mien.errors import needing_extra
 from mien.media.credentials.manifest import describe_credentials
 from mien.media.sources import is_photo, media_kind
 from mien.model_files.store import bundled_names, load_model
+from mien.training.registry import make_settings
 
 
 def train(
-    recipe: str,
-    *data: PathName,
-    output: PathName,
-    minutes: float | None = None,
-    arch: str = "",
-    who: Sequence[PathName | None] = (),
-    attribute: str = "",
-    names: Sequence[str] = (),
-    tuning: Mapping[str, float] | None = None,
-    size: int = 128,
-    base: ModelName = "base",
-    device: str = "auto",
-    progress: Progress = no_progress,
+    recipe: str, *data: PathName, output: PathName, progress: Progress = no_progress, **options: Any
 ) -> list[Path]:
     """Train, or resume, in the folder `output`, and return the model files.
 
-    A swap takes two sources as `data`, and `who` may hold a photo for each that says which person to learn. A look
-    takes two sources, or a folder and a table with the column `attribute`; `names` go on its two cards.
-    To distill, `data` is a model and then footage.
+    Every recipe takes `minutes`, `arch`, `tuning` (numbers by name), `start_from` (a model) and `device`.
+    A swap takes two sources as `data`, and a face one; both take `size`, `base`, and in `who` a photo for each source
+    that says which person to learn. A look takes two sources, or a folder and a table with the column `attribute`;
+    `names` go on its two cards. To distill, `data` is a model and then footage.
     """
-    began = time.monotonic()
-    check_choice("recipe", recipe, RECIPE_MINUTES)
-    teacher = ""
-    if recipe == "distill" and data:
-        teacher, data = os.fspath(data[0]), data[1:]
-    settings = TrainSettings(
-        recipe,
-        Path(output),
-        RECIPE_MINUTES[recipe] if minutes is None else minutes,
-        arch,
-        who=tuple(map(optional_path, who)),
-        attribute=attribute,
-        names=tuple(names),
-        changes=dict(tuning or {}),
-        size=size,
-        base=base,
-        device=device,
-        teacher=teacher,
-        started=began,
-    )
+    settings = make_settings(recipe, data, Path(output), options)
     with needing_extra("train"):
         from mien.training.start import start
 
-        return start(paths_of(data), settings, progress)
+        return start(settings, progress)
 
 
 def evaluate(model: ModelName, data: Paths, *more: PathName, progress: Progress = no_progress) -> dict[str, float]:
@@ -73,8 +35,7 @@ def evaluate(model: ModelName, data: Paths, *more: PathName, progress: Progress 
 
     For a swap, `data` is footage to change, which footage of the person whose face it draws may follow.
     """
-    with needing_extra("train"):
-        from mien.training.evaluate import evaluate
+    from mien.evaluation.scores import evaluate
 
     return evaluate(model, paths_of([*listed(data), *more]), progress)
 

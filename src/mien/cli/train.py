@@ -1,5 +1,7 @@
-"""`mien train`: a command for each recipe."""
+"""`mien train`: a command for each row of the table of recipes."""
 
+import inspect
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,124 +10,58 @@ from typer import Argument, Option
 
 import mien
 from mien.cli.reporting import print_paths, reporting
-from mien.core.settings import ARCHS, RECIPE_MINUTES, TUNING
+from mien.training.registry import RECIPES, Entry
 
 train = typer.Typer(help="Train a model. The same command again resumes.", no_args_is_help=True)
 
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
-Minutes = Annotated[float, Option(help="Time for the whole command.")]
-Device = Annotated[str, Option(help="cpu, cuda, or auto for cuda where there is one.")]
-Size = Annotated[int, Option(help="256 for a larger, sharper model, which wants an hour or a GPU.")]
-Base = Annotated[str, Option(metavar="MODEL", help="Start from a base of your own, or from none.")]
 
 
-def arch_option(recipe: str) -> Any:
-    return Option(help=f"A reference network: {', '.join(ARCHS.get(recipe, ()))}.", hidden=recipe not in ARCHS)
+def declare(name: str, kind: Any, how: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[kind, how], default=default)
 
 
-def set_option(recipe: str) -> Any:
-    names = dict.fromkeys(name for (own, _), defaults in TUNING.items() if own == recipe for name in defaults)
-    return Option("--set", metavar="NAME=NUMBER", help=f"Tune the method: {', '.join(names)}.", hidden=not names)
+def declare_all(entry: Entry) -> list[inspect.Parameter]:
+    archs = ", ".join(entry.references)
+    tunable = ", ".join(dict.fromkeys(name for arch in entry.archs.values() for name in arch.tuning))
+    set_option = Option("--set", metavar="NAME=NUMBER", help=f"Tune the method: {tunable}.", hidden=not tunable)
+    parameters = [
+        declare(name, list[str] if name == "data" else str, Argument(help=text))
+        for name, text in entry.arguments.items()
+    ]
+    parameters += [
+        inspect.Parameter("output", inspect.Parameter.KEYWORD_ONLY, annotation=Folder),
+        declare("minutes", float, Option(help="Time for the whole command."), entry.minutes),
+        declare("arch", str, Option(help=f"A reference network: {archs}.", hidden=not archs), ""),
+        declare("changes", list[str], set_option, None),
+    ]
+    for field in fields(entry.settings):
+        if field.name == "who":
+            for name in entry.arguments:
+                how = Option(metavar="PHOTO", help=f"Which person in {name.upper()}, if not the one seen most.")
+                parameters.append(declare(f"{name}_is", Path, how, None))
+        elif facts := field.metadata:
+            how = Option(facts["flag"] or f"--{field.name}", metavar=facts["metavar"], help=facts["help"])
+            parameters.append(declare(field.name, facts["kind"], how, field.default or None))
+    return parameters
 
 
-def run(recipe: str, *data: Path | str, changes: list[str] | None = None, **options: Any) -> None:
-    try:
-        tuning = {name: float(value) for name, value in (each.split("=") for each in changes or ())}
-    except ValueError:
-        raise typer.BadParameter("--set takes NAME=NUMBER") from None
-    with reporting() as progress:
-        print_paths(lambda: mien.train(recipe, *data, tuning=tuning, progress=progress, **options))
+def add_command(recipe: str, entry: Entry) -> None:
+    def command(changes: list[str] | None, **options: Any) -> None:
+        try:
+            tuning = {name: float(value) for name, value in (each.split("=") for each in changes or ())}
+        except ValueError:
+            raise typer.BadParameter("--set takes NAME=NUMBER") from None
+        data = [options.pop(name) for name in entry.arguments if name != "data"] + options.pop("data", [])
+        who = [options.pop(f"{name}_is") for name in entry.arguments if f"{name}_is" in options]
+        with reporting() as progress:
+            print_paths(lambda: mien.train(recipe, *data, who=who, tuning=tuning, progress=progress, **options))
+
+    # Typer reads a command's options from its signature.
+    command.__signature__ = inspect.Signature(parameters := declare_all(entry))  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    train.command(recipe, help=entry.help)(command)
 
 
-@train.command()
-def swap(
-    a: Annotated[Path, Argument(help="One person: a video, a photo or a folder.")],
-    b: Annotated[Path, Argument(help="The other.")],
-    output: Folder,
-    minutes: Minutes = RECIPE_MINUTES["swap"],
-    a_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in A, if not the one seen most.")] = None,
-    b_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in B.")] = None,
-    size: Size = 128,
-    base: Base = "base",
-    arch: Annotated[str, arch_option("swap")] = "",
-    changes: Annotated[list[str] | None, set_option("swap")] = None,
-    device: Device = "auto",
-) -> None:
-    """Learn to swap two people's faces, both ways."""
-    method: dict[str, Any] = {"size": size, "base": base, "arch": arch, "changes": changes, "device": device}
-    run("swap", a, b, output=output, minutes=minutes, who=(a_is, b_is), **method)
-
-
-@train.command()
-def face(
-    b: Annotated[Path, Argument(help="One person: a video, a photo or a folder.")],
-    output: Folder,
-    minutes: Minutes = RECIPE_MINUTES["face"],
-    b_is: Annotated[Path | None, Option(metavar="PHOTO", help="Which person in B, if not the one seen most.")] = None,
-    size: Size = 128,
-    base: Base = "base",
-    changes: Annotated[list[str] | None, set_option("face")] = None,
-    device: Device = "auto",
-) -> None:
-    """Learn one person's face, to put on anyone."""
-    run("face", b, output=output, minutes=minutes, who=(b_is,), size=size, base=base, changes=changes, device=device)
-
-
-@train.command()
-def distill(
-    teacher: Annotated[str, Argument(help="A look, a swap or an upscaler.")],
-    data: Annotated[list[Path], Argument(help="Photos and videos like those that it will be used on.")],
-    output: Folder,
-    minutes: Minutes = RECIPE_MINUTES["distill"],
-    changes: Annotated[list[str] | None, set_option("distill")] = None,
-    device: Device = "auto",
-) -> None:
-    """Teach a lean network to do what another model does."""
-    run("distill", teacher, *data, output=output, minutes=minutes, changes=changes, device=device)
-
-
-@train.command()
-def look(
-    a: Annotated[Path, Argument(help="A folder of faces without the look.")],
-    b: Annotated[Path, Argument(help="A folder of faces with it; or, with --attribute, a table about those in A.")],
-    output: Folder,
-    minutes: Minutes = RECIPE_MINUTES["look"],
-    attribute: Annotated[str, Option(metavar="COLUMN", help="The table's column that marks the look.")] = "",
-    names: Annotated[tuple[str, str] | None, Option(help="For the cards of a-to-b and b-to-a.")] = None,
-    arch: Annotated[str, arch_option("look")] = "",
-    changes: Annotated[list[str] | None, set_option("look")] = None,
-    device: Device = "auto",
-) -> None:
-    """Learn what sets two groups of faces apart, both ways."""
-    method: dict[str, Any] = {
-        "attribute": attribute,
-        "names": names or (),
-        "arch": arch,
-        "changes": changes,
-        "device": device,
-    }
-    run("look", a, b, output=output, minutes=minutes, **method)
-
-
-def add_recipe(recipe: str, summary: str) -> None:
-    @train.command(recipe, help=summary)
-    def command(
-        data: list[Path],
-        output: Folder,
-        minutes: Minutes = RECIPE_MINUTES[recipe],
-        arch: Annotated[str, arch_option(recipe)] = "",
-        changes: Annotated[list[str] | None, set_option(recipe)] = None,
-        device: Device = "auto",
-    ) -> None:
-        run(recipe, *data, output=output, minutes=minutes, arch=arch, changes=changes, device=device)
-
-
-add_recipe("base", "Learn what swaps start from, from photos labelled by person.")
-add_recipe("upscaler", "Learn to enlarge pictures, from sharp photos.")
-add_recipe("restore", "Learn to repair soft and compressed faces, from sharp portraits.")
-add_recipe("blender", "Learn the colour guide of --blend gp-gan, from portraits.")
-add_recipe("detector", "Learn to find faces, from WIDER FACE.")
-add_recipe("mtcnn", "Learn the reference MTCNN detector, from WIDER FACE.")
-add_recipe("landmarks", "Learn landmarks, from photos with .pts, .asf or dlib XML points.")
-add_recipe("identity", "Learn to tell people apart, from photos labelled by person.")
-add_recipe("mask", "Learn what covers a face, from photos with label maps.")
+for row in RECIPES.items():
+    add_command(*row)

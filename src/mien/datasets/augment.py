@@ -10,6 +10,13 @@ LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 GREY = np.full((3, 3), 1 / 3)
 
 
+def draw_oval(side: int, across: float, down: float, middle: float) -> np.ndarray:
+    """A soft (side, side) window, from 0 to 1. Its radii and the height of its middle are fractions of the side."""
+    line = (np.arange(side, dtype=np.float32) + 0.5) / side
+    reach = np.abs((line[None] - 0.5) / across) ** 3 + np.abs((line[:, None] - middle) / down) ** 3
+    return ((1.1 - reach) * 3).clip(0, 1)
+
+
 def relight(image: np.ndarray, rng: np.random.Generator, amount: float = 1.0) -> np.ndarray:
     """Change exposure, contrast, white balance and saturation."""
     saturation = 0.0 if rng.random() < 0.1 * amount else 1 + rng.uniform(-0.5, 0.4) * amount

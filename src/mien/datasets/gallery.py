@@ -1,7 +1,7 @@
 """Aligned faces of many people, packed so that they are found only once and can be taken to a faster machine."""
 
-import logging
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile
@@ -14,13 +14,11 @@ from mien.core.face import Framing
 from mien.core.files import whole_file
 from mien.core.geometry import transform, warp
 from mien.core.settings import Progress
-from mien.core.threads import core_count, in_order
-from mien.datasets.people import read_people
-from mien.datasets.photos import main_landmarks, read_rgb
+from mien.core.system import core_count
+from mien.core.threads import in_order
+from mien.datasets.photos import read_people_faces
 from mien.errors import FileError, blame
 from mien.media.canvas import Canvas
-
-log = logging.getLogger(__name__)
 
 GALLERY_NAME, GALLERY_FORMAT = "faces.npz", 1
 MASK_SIDE, QUALITY = 64, 82
@@ -34,14 +32,7 @@ class Gallery(NamedTuple):
     people: np.ndarray  # (N,), rising
 
 
-def packed_face(path: Path, analyser: FaceAnalyser, framing: Framing) -> tuple[np.ndarray, ...] | None:
-    try:
-        image = read_rgb(path)
-    except FileError as error:
-        log.warning("%s", error)
-        return None
-    if (landmarks := main_landmarks(image, analyser)) is None:
-        return None
+def pack_face(analyser: FaceAnalyser, framing: Framing, image: np.ndarray, landmarks: np.ndarray) -> tuple | None:
     mask = analyser.masker(Canvas.of(image), landmarks, Framing(MASK_SIDE, framing.anchors)) > 0.5
     if mask.mean() < LEAST_BARE:
         return None
@@ -52,16 +43,10 @@ def packed_face(path: Path, analyser: FaceAnalyser, framing: Framing) -> tuple[n
 
 
 def write_gallery(sources: Sequence[Path], path: Path, framing: Framing, progress: Progress) -> None:
-    people, analyser = [person for folder in sources for person in read_people(folder)], FaceAnalyser()
-    photos = [(label, photo) for label, person in enumerate(people) for photo in person]
-    faces, rows = in_order(lambda each: packed_face(each[1], analyser, framing), photos, core_count(), 32), []
-    for done, ((label, _), face) in enumerate(zip(photos, faces, strict=True), 1):
-        rows += [(*face, label)] if face else []
-        progress("Reading photos", done, len(photos))
-    if not rows:
+    if not (faces := read_people_faces(sources, partial(pack_face, FaceAnalyser(), framing), progress)):
         raise FileError(sources[0], "holds no photo that shows a face")
-    webps, masks, points, labels = zip(*rows, strict=True)
-    with whole_file(path) as draft, draft.open("wb") as file:
+    webps, masks, points, labels = zip(*((*face, person) for person, face in faces), strict=True)
+    with whole_file(path, sources, overwrite=True) as draft, draft.open("wb") as file:
         np.savez_compressed(
             file,
             format=GALLERY_FORMAT,

@@ -12,7 +12,7 @@ import numpy as np
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.faceset import Sample, by_person, gather_tracks, identity_of, person_in
 from mien.core.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, mean_face_framing, pose_of
-from mien.core.settings import Progress, TrainSettings, no_progress
+from mien.core.settings import Progress, no_progress
 from mien.errors import NoFaceError
 
 log = logging.getLogger(__name__)
@@ -28,22 +28,20 @@ def swap_framing(size: int) -> Framing:
     return mean_face_framing(size, 1.25, outline=True)
 
 
-def chosen_person(
-    source: Path, who: Path | None, size: int, analyser: FaceAnalyser, settings: TrainSettings, progress: Progress
+def choose_person(
+    source: Path, who: Path | None, size: int, analyser: FaceAnalyser, minutes: float, progress: Progress
 ) -> list[Sample]:
     wanted = None if who is None else person_in(who, analyser)
-    count = int(np.clip(settings.minutes * FRAMES_PER_MINUTE, 100, MOST_PIXELS // max(size, 128) ** 2))
-    deadline = time.monotonic() + max(settings.minutes * 60 * READING_SHARE, 2)
+    count = int(np.clip(minutes * FRAMES_PER_MINUTE, 100, MOST_PIXELS // max(size, 128) ** 2))
+    deadline = time.monotonic() + max(minutes * 60 * READING_SHARE, 2)
     people = by_person(gather_tracks(source, analyser, swap_framing(size), progress, count, deadline), analyser)
     if wanted is not None:
         people.sort(key=lambda person: -identity_of(person) @ wanted)
         if not analyser.embedder.same_person(identity_of(people[0]), wanted):
             raise NoFaceError(source, f"does not show the person in {who}")
     elif len(people) > 1:
-        log.warning(
-            "%s: shows %d people. The one seen most is learned, as shown in %s; --a-is or --b-is PHOTO picks another",
-            *(source, len(people), settings.folder / "previews"),
-        )
+        advice = "The one seen most is learned, as the previews show; --a-is or --b-is PHOTO picks another"
+        log.warning("%s: shows %d people. %s", source, len(people), advice)
     return people[0]
 
 
@@ -83,11 +81,13 @@ def mirrored(sample: Sample) -> Sample:
     return replace(sample, crop=cv2.flip(sample.crop, 1), mask=cv2.flip(sample.mask, 1), landmarks=points)
 
 
-class Sitter:
+class PersonDataset:
     def __init__(self, source: Path, samples: list[Sample], analyser: FaceAnalyser) -> None:
         self.source, self.analyser = source, analyser
         # Two unbroken stretches: a frame's neighbours are too like it for a scattered few to test anything.
-        length = min(round(len(samples) * HELD_OUT_SHARE / 2), LONGEST_HELD_OUT) * (len(samples) >= FEWEST_TO_SPARE)
+        length = (
+            min(round(len(samples) * HELD_OUT_SHARE / 2), LONGEST_HELD_OUT) if len(samples) >= FEWEST_TO_SPARE else 0
+        )
         spared = [len(samples) * third // 3 + offset for third in (1, 2) for offset in range(length)]
         self.samples = [sample for index, sample in enumerate(samples) if index not in spared]
         self.count, self.poses = len(self.samples), poses_of(self.samples)

@@ -12,6 +12,7 @@ from xml.parsers import expat
 import numpy as np
 from PIL import Image
 
+from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,7 @@ class Portrait:
 
 
 def numbered_lines(path: Path) -> list[tuple[int, str]]:
-    with blame(path, "cannot be read as UTF-8 text", UnicodeError):
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    lines = read_lines(path)
     return [(number, line.strip()) for number, line in enumerate(lines, 1) if line.strip()[:1] not in ("", "#")]
 
 

@@ -7,20 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
+from mien.datasets.faces import hold_out
 from mien.datasets.photos import read_rgb
 from mien.datasets.wider import Scene, read_wider
 from mien.errors import FileError
 
 log = logging.getLogger(__name__)
 
-HOLD_OUT_EVERY, POOL = 25, 64
+POOL = 64
 
 
 class ScenePool:
     def __init__(self, roots: Sequence[Path]) -> None:
         scenes = [scene for root in roots for scene in read_wider(root, "train")]
-        self.root, self.photo_count, self.spared = roots[0], len(scenes), scenes[::HOLD_OUT_EVERY]
-        self.scenes = [scene for index, scene in enumerate(scenes) if index % HOLD_OUT_EVERY] or scenes
+        self.root, self.photo_count, (self.scenes, self.spared) = roots[0], len(scenes), hold_out(scenes)
         self.pool: deque[tuple[Scene, np.ndarray]] = deque(maxlen=POOL)
 
     def opened(self, scene: Scene) -> list[tuple[Scene, np.ndarray]]:

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy.io import loadmat
-from scipy.io.matlab import MatReadError
 
-from mien.errors import FileError, blame
+from mien.errors import FileError, blame, needing_extra
 
 CREDIT = "WIDER FACE (Yang, Luo, Loy and Tang, 2016)"
 
@@ -21,6 +19,9 @@ class Scene:
 
 def read_wider(root: Path, split: str) -> list[Scene]:
     """The labelled photos of `split` that are present under `root`."""
+    with needing_extra("train"):
+        from scipy.io.matlab import MatReadError, loadmat
+
     labels = root / "wider_face_split" / f"wider_face_{split}.mat"
     with blame(labels, "cannot be read", MatReadError, ValueError, KeyError), labels.open("rb") as file:
         table = loadmat(file)

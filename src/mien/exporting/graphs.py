@@ -83,7 +83,8 @@ def multiply_adds(graph: ModelProto, feed: Feed) -> int:
     for node in graph.graph.node:
         if varying.intersection(node.input):
             varying.update(node.output)
-            nodes += [node] * (node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm"))
+            if node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
+                nodes.append(node)
     names = [name for node in nodes for name in (*node.input[:2], node.output[0])]
     shapes = dict(zip(names, probe(graph, names, "Shape")(**feed), strict=True)) if nodes else {}
     total = 0

@@ -12,7 +12,7 @@ from onnx import ModelProto
 
 from mien.core.files import write_whole
 from mien.core.settings import ModelName, Progress
-from mien.editing.edits import MANNERS, Edit
+from mien.editing.edits import EDIT_TASKS, Edit
 from mien.errors import FileError, UsageError, blame
 from mien.exporting import graphs
 from mien.exporting.difference import GAUGES, Difference
@@ -42,7 +42,9 @@ class Methods:
 
     @property
     def names(self) -> list[str]:
-        return ["low-rank"] * self.low_rank + ["int8"] * self.int8 + ["mobile"] * self.mobile
+        return [
+            name for name, used in {"low-rank": self.low_rank, "int8": self.int8, "mobile": self.mobile}.items() if used
+        ]
 
 
 def spread(examples: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
@@ -72,7 +74,8 @@ class Trial:
         self.one_face = feed_of(source, self.checking[:1])
         self.answers = [answer_of(source, example) for example in self.checking]
         self.checked_on = f"{min(len(unseen), CHECKING)} " + ("held-out faces" if data else "portraits")
-        self.checked_on += f", and {CHECKING - len(unseen)} variations" * (len(unseen) < CHECKING)
+        if len(unseen) < CHECKING:
+            self.checked_on += f", and {CHECKING - len(unseen)} variations"
 
     def difference(self, content: bytes, count: int = CHECKING) -> Difference:
         copy, faces = Model(self.source.origin, content, "cpu"), self.checking[:count]
@@ -147,11 +150,12 @@ def export_model(
         raise UsageError("without int8, choose low rank or the mobile format")
     if methods.low_rank and not data:
         raise UsageError(f"low rank is fitted to faces: give --data with at least {FEWEST_FOR_LOW_RANK}")
-    if source.card.task in MANNERS:
+    if source.card.task in EDIT_TASKS:
         Edit(source)  # refuses one that does not do as its card says
     if source.card.task in ("detector", "landmarks") and source.card.arch:
         raise FileError(source.origin, f"is of the reference kind {source.card.arch!r}, which cannot be exported")
-    check_free(output, overwrite, {file_identity(path) for path in map(Path, [name]) if path.is_file()})
+    own_files = [Path(name)] if Path(name).is_file() else []
+    check_free(output, overwrite, set(map(file_identity, own_files)))
     graph, trial = graphs.graph_of(source), Trial(source, data, progress)
     if methods.low_rank and len(trial.faces) < FEWEST_FOR_LOW_RANK:
         raise FileError(data[0], f"shows {len(trial.faces)} faces, and low rank needs {FEWEST_FOR_LOW_RANK}")
@@ -172,5 +176,5 @@ def export_model(
         work = graphs.multiply_adds(its_graph, trial.one_face)
         facts[side] = {"bytes": size, "multiply_adds": work, "milliseconds": trial.milliseconds(model)}
     facts["difference"] = {"on": trial.checked_on, **trial.difference(content).figures()}
-    write_whole(output, content)
+    write_whole(output, content, [*own_files, *data], overwrite=overwrite)
     return facts

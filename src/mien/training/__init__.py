@@ -1,1 +1,1 @@
-"""Everything that needs PyTorch. Importing it without the `train` extra raises ModuleNotFoundError."""
+"""Everything that needs PyTorch, and the table of recipes (`registry` and `settings`), which loads without it."""

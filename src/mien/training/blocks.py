@@ -1,8 +1,19 @@
 """Parts shared by the networks. Plain 3x3 convolutions are what a CPU trains and runs fastest."""
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from mien.datasets.augment import draw_oval
+
+Net = TypeVar("Net", bound=nn.Module)
+
+
+def to_channels_last(net: Net) -> Net:
+    """The memory layout in which convolutions train fastest."""
+    return net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def to_planes(pixels: Tensor) -> Tensor:
@@ -22,10 +33,7 @@ def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 def oval(side: int, across: float, down: float, middle: float) -> Tensor:
-    """A soft (side, side) window. Its radii and the height of its middle are fractions of the side."""
-    line = (torch.arange(side) + 0.5) / side
-    reach = ((line[None] - 0.5) / across).abs() ** 3 + ((line[:, None] - middle) / down).abs() ** 3
-    return ((1.1 - reach) * 3).clamp(0, 1)
+    return torch.as_tensor(draw_oval(side, across, down, middle))
 
 
 def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
@@ -55,6 +63,8 @@ def plain_block(width: int, share: float = 1.0) -> Plus:
 
 class UpBlock(nn.Module):
     """Add coarse features to those of twice the size, without normalisation."""
+
+    narrow: nn.Module
 
     def __init__(self, coarse: int, fine: int) -> None:
         super().__init__()
@@ -87,12 +97,9 @@ def stage(inputs: int, outputs: int, blocks: int = 1) -> nn.Sequential:
     return nn.Sequential(conv(inputs, outputs, 2), *(Residual(outputs) for _ in range(blocks)))
 
 
-class Merge(nn.Module):
-    """Add coarse features to those of twice the size."""
+class Merge(UpBlock):
+    """An `UpBlock` with normalisation."""
 
     def __init__(self, coarse: int, fine: int) -> None:
-        super().__init__()
+        nn.Module.__init__(self)
         self.narrow, self.mix = conv(coarse, fine, kernel=1), conv(fine, fine)
-
-    def forward(self, coarse: Tensor, fine: Tensor) -> Tensor:
-        return self.mix(functional.interpolate(self.narrow(coarse), scale_factor=2.0) + fine)

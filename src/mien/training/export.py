@@ -20,7 +20,7 @@ class Placed(torch.nn.Module):
             return self.net(*inputs)
 
 
-def model_bytes(export: Export) -> bytes:
+def export_onnx(export: Export) -> bytes:
     side = export.card.size or 64
     inputs = {"pixels": torch.zeros((2, side, side, 3), dtype=torch.uint8), **export.other_inputs}
     free_axes = {0: "batch"} if export.card.size else {0: "batch", 1: "height", 2: "width"}

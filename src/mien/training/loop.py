@@ -2,7 +2,6 @@
 
 import logging
 import math
-import signal
 import threading
 import time
 from collections import defaultdict
@@ -10,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,32 +17,34 @@ from PIL import Image
 from torch.utils.tensorboard import SummaryWriter
 
 from mien.core.files import whole_file, write_whole
-from mien.core.settings import Progress, TrainSettings, no_progress
+from mien.core.settings import Progress, no_progress
+from mien.core.system import handle_stop_signals
 from mien.errors import FileError
+from mien.evaluation.report import render_report
+from mien.model_files.card import Card
+from mien.model_files.run_state import RunState
 from mien.training import distributed
-from mien.training.checkpoint import RunState, load_checkpoint, save_checkpoint
-from mien.training.export import model_bytes
+from mien.training.checkpoint import LARGEST_WEIGHT, load_checkpoint, measure_weights, save_checkpoint
+from mien.training.export import export_onnx
 from mien.training.recipe import Recipe
-from mien.training.report import write_report
+from mien.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
 MOST_SETBACKS = 3
 LOGS_PER_RUN = 12
 LONGEST_UNSAVED_SECONDS = 120.0
+MOST_GROWTH = 50  # of the largest weight or of the loss, between two checkpoints; more is divergence
 
 
-@contextmanager
-def stop_requests() -> Iterator[threading.Event]:
-    """Turn Ctrl-C and SIGTERM into a flag, so that neither lands in the middle of a step or a save."""
-    stop = threading.Event()
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def credit_origin(card: Card, origin: dict[str, Any]) -> Card:
+    """A model is bound by the terms of the one that it started from."""
+    if not origin:
+        return card
+    licence = card.licence
+    if origin["licence"] not in licence:
+        licence += f". The model that it started from: {origin['licence']}"
+    return replace(card, licence=licence, training=card.training | {"started from": origin})
 
 
 class Run:
@@ -50,31 +52,33 @@ class Run:
 
     def __init__(self, recipe: Recipe, state: RunState, settings: TrainSettings, command: str) -> None:
         self.recipe, self.state, self.settings, self.command = recipe, state, settings, command
-        self.folder, self.leads = settings.folder, distributed.rank() == 0
+        self.folder, self.leads = settings.folder, distributed.get_rank() == 0
         self.scores: dict[str, float] = {}
-        self.setbacks = 0
+        self.setbacks, self.largest_weight = 0, 0.0
 
     def train(self, progress: Progress) -> list[Path]:
         """Train until the time is up and return the model files. If stopped, save them and raise KeyboardInterrupt."""
         if self.state.step:
-            load_checkpoint(self.folder, self.recipe)
-        distributed.copy_leader(self.recipe.net)
-        with stop_requests() as stop, ExitStack() as stack:
+            self.state = replace(load_checkpoint(self.folder, self.recipe), content_digest=self.state.content_digest)
+        distributed.broadcast_weights(self.recipe.net)
+        self.largest_weight, stop = measure_weights(self.recipe.net), threading.Event()
+        # A flag, so that no signal lands in the middle of a step or a save.
+        with handle_stop_signals(lambda *_: stop.set()), ExitStack() as stack:
             board = None
             if self.leads:
                 board = stack.enter_context(SummaryWriter(self.folder / "logs", purge_step=self.state.step + 1))
                 if not self.state.step:
                     self.write_preview(board)
-            for losses in self.stretches(stop, progress if self.leads else no_progress):
-                sound = self.is_sound(losses) and (board is None or self.record(losses, board))
-                if distributed.greatest(not sound)[0]:
+            for losses in self.take_steps(stop, progress if self.leads else no_progress):
+                sound = self.check(losses) and (board is None or self.record(losses, board))
+                if distributed.reduce_max(not sound)[0]:
                     self.go_back()
             written = self.export() if self.leads else []
         if stop.is_set():
             raise KeyboardInterrupt(f"saved in {self.folder}; the same command resumes")
         return written
 
-    def stretches(self, stop: threading.Event, progress: Progress) -> Iterator[dict[str, float]]:
+    def take_steps(self, stop: threading.Event, progress: Progress) -> Iterator[dict[str, float]]:
         """Take steps, pausing now and then, and at the end, to yield the mean losses since the last pause."""
         state, budget = self.state, self.settings.minutes * 60
         # An unfinished run gets what was left of its time; a finished one gets a new schedule.
@@ -82,7 +86,7 @@ class Run:
         began = logged = time.monotonic()
         span = max(self.settings.started + budget - self.recipe.closing_seconds - began, 1e-3) * (1 - first)
         earlier_steps, logged_progress = state.step, first
-        rng = np.random.default_rng([self.settings.seed, state.step, distributed.rank()])
+        rng = np.random.default_rng([0, state.step, distributed.get_rank()])
         torch.manual_seed(rng.integers(2**32))
         losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         state.progress, earlier_seconds, finished = first, state.seconds, False
@@ -94,7 +98,7 @@ class Run:
             state.seconds = earlier_seconds + now - began
             advance = max((1 - first) * (now - began) / span, (state.step - earlier_steps) / self.recipe.total_steps)
             progress("Training", own_progress := min(first + advance, 1.0), 1.0)
-            state.progress, unsaved, stopping = distributed.greatest(own_progress, now - logged, stop.is_set())
+            state.progress, unsaved, stopping = distributed.reduce_max(own_progress, now - logged, stop.is_set())
             finished = state.progress == 1 or bool(stopping)
             if finished or state.progress - logged_progress > 1 / LOGS_PER_RUN or unsaved > LONGEST_UNSAVED_SECONDS:
                 # A step whose loss was not a number changed nothing, and is left out.
@@ -103,35 +107,40 @@ class Run:
                 losses.clear()
                 logged, logged_progress = now, state.progress
 
-    def is_sound(self, losses: dict[str, float]) -> bool:
-        weights = self.recipe.net.state_dict().values()
-        return all(map(math.isfinite, losses.values())) and all(each.isfinite().all() for each in weights)
+    def check(self, losses: dict[str, float]) -> bool:
+        """Whether the weights and the losses are numbers, and of the order that they were."""
+        largest = measure_weights(self.recipe.net)
+        earlier = [sum(abs(row.get(name, 0)) for name in losses) for row in self.state.history]
+        return largest < min(MOST_GROWTH * max(self.largest_weight, 1), LARGEST_WEIGHT) and sum(
+            map(abs, losses.values())
+        ) < MOST_GROWTH * (max(1, *earlier) if earlier else math.inf)
 
     def go_back(self) -> None:
         self.setbacks += 1
-        if self.setbacks > MOST_SETBACKS or (saved := load_checkpoint(self.folder, self.recipe)) is None:
-            raise FileError(self.folder, "training diverged: its loss is not a number. Any earlier checkpoint is kept")
-        log.warning("%s: the loss stopped being a number; going on, more slowly, from the last checkpoint", self.folder)
+        if self.setbacks > MOST_SETBACKS:
+            raise FileError(self.folder, "training diverged again and again. Its last good checkpoint is kept")
+        saved = load_checkpoint(self.folder, self.recipe)
+        log.warning("%s: training diverged; going on, more slowly, from the last checkpoint", self.folder)
         self.recipe.optimiser.slow_down()
         self.scores = {name: saved.history[-1][name] for name in self.scores}
 
     @contextmanager
-    def evaluating(self) -> Iterator[None]:
+    def eval_mode(self) -> Iterator[None]:
         self.recipe.net.eval()
         with torch.no_grad():
             yield
         self.recipe.net.train()
 
     def write_preview(self, board: SummaryWriter) -> None:
-        with self.evaluating():
+        with self.eval_mode():
             picture = self.recipe.preview()
-        with whole_file(self.folder / "previews" / f"{self.state.step:08d}.jpg") as draft:
+        with whole_file(self.folder / "previews" / f"{self.state.step:08d}.jpg", overwrite=True) as draft:
             Image.fromarray(picture).save(draft, "JPEG", quality=90)
         board.add_image("preview", picture[::2, ::2], self.state.step, dataformats="HWC")
 
     def record(self, losses: dict[str, float], board: SummaryWriter) -> bool:
         """Score, show and save, unless the scores are not numbers."""
-        with self.evaluating():
+        with self.eval_mode():
             self.scores = self.recipe.validate()
         figures = losses | self.scores
         if not np.isfinite(list(self.scores.values())).all():
@@ -141,6 +150,7 @@ class Run:
         self.state.history.append({"seconds": self.state.seconds, **figures})
         self.write_preview(board)
         save_checkpoint(self.folder, self.recipe, self.state)
+        self.largest_weight = measure_weights(self.recipe.net)
         return True
 
     def export(self) -> list[Path]:
@@ -148,16 +158,18 @@ class Run:
             "command": self.command,
             "minutes": round(self.state.seconds / 60, 1),
             "threads": torch.get_num_threads(),
-            "samples": self.state.step * self.recipe.batch_size * distributed.size(),
+            "samples": self.state.step * self.recipe.batch_size * distributed.get_world_size(),
         }
-        cards = {}
-        for name, export in self.recipe.exports().items():
+        cards, inputs = {}, self.settings.inputs
+        for name, export in self.recipe.export().items():
             scores = {title: round(value, 4) for title, value in (self.scores | export.card.scores).items()}
-            cards[name] = replace(export.card, scores=scores, training=training)
-            write_whole(self.folder / name, model_bytes(replace(export, card=cards[name])))
-        advice = self.recipe.advice(self.state.history, self.state.step)
-        with self.evaluating():
-            write_report(self.folder, self.state, cards, self.recipe, advice)
+            cards[name] = credit_origin(replace(export.card, scores=scores, training=training), self.state.origin)
+            write_whole(self.folder / name, export_onnx(replace(export, card=cards[name])), inputs, overwrite=True)
+        advice = self.recipe.advise(self.state.history, self.state.step)
+        with self.eval_mode():
+            figures = self.recipe.draw_figures()
+        page = render_report(self.folder, self.state, cards, self.recipe.preview_caption, figures, advice)
+        write_whole(self.folder / "report.html", page.encode(errors="replace"), inputs, overwrite=True)
         for sentence in advice:
             log.info("%s", sentence)
         return [self.folder / name for name in cards]

@@ -3,6 +3,8 @@
 PyTorch's own Muon takes only matrices and always computes in bfloat16, which is slow on most processors.
 """
 
+from collections.abc import Mapping
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,8 @@ from mien.training.processor import fast_dtype
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7
+
+Loss = Tensor | Mapping[str, Tensor]  # a scalar, or several to add up
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -61,19 +65,20 @@ class Optimiser:
         for name, weight in net.named_parameters():
             is_hidden = weight.ndim == 4 and weight.shape[1] > 4 and "head" not in name
             (hidden if is_hidden and not adam_only else rest).append(weight)
-        self.net, self.rate, self.steps = net, rate, 0
+        self.net, self.rate, self.steps, self.members = net, rate, 0, [self]
         self.parts = [Muon(hidden, weight_decay, betas[0]), torch.optim.Adam(rest, betas=betas, fused=True)]
 
-    def update(self, loss: Tensor, progress: float) -> None:
-        self.measure(loss)
-        self.move(progress)
+    def update(self, loss: Loss, progress: float) -> None:
+        self.backward(loss)
+        self.step(progress)
 
-    def measure(self, loss: Tensor, *, keep_graph: bool = False) -> None:
+    def backward(self, loss: Loss, *, keep_graph: bool = False) -> None:
         self.net.zero_grad()
-        loss.backward(inputs=[each for each in self.net.parameters() if each.requires_grad], retain_graph=keep_graph)
+        total = loss if isinstance(loss, Tensor) else torch.stack(list(loss.values())).sum()
+        total.backward(inputs=[each for each in self.net.parameters() if each.requires_grad], retain_graph=keep_graph)
 
-    def move(self, progress: float) -> None:
-        average_gradients(self.net.parameters())
+    def step(self, progress: float) -> None:
+        average_gradients(self.net)
         if not nn.utils.clip_grad_norm_(self.net.parameters(), 10.0).isfinite():
             return
         self.steps += 1
@@ -82,14 +87,11 @@ class Optimiser:
             part.param_groups[0]["lr"] = rate
             part.step()
 
-    def members(self) -> list["Optimiser"]:
-        return [self]
-
     def slow_down(self) -> None:
-        for member in self.members():
+        for member in self.members:
             member.rate /= 2
 
-    def tensors(self) -> dict[str, Tensor]:
+    def collect_state(self) -> dict[str, Tensor]:
         return {
             f"{number}.{index}.{name}": value
             for number, part in enumerate(self.parts)
@@ -97,8 +99,8 @@ class Optimiser:
             for name, value in state.items()
         }
 
-    def load(self, tensors: dict[str, Tensor], steps: int) -> None:
-        for member in self.members():
+    def load_state(self, tensors: dict[str, Tensor], steps: int) -> None:
+        for member in self.members:
             member.steps = steps
         for key, value in tensors.items():
             number, index, name = key.split(".")
@@ -112,13 +114,11 @@ class GanOptimisers(Optimiser):
     """A generator's optimiser and its critic's, saved as one."""
 
     def __init__(self, generator: Optimiser, critic: Optimiser) -> None:
-        self.generator, self.critic, self.parts = generator, critic, generator.parts + critic.parts
+        self.generator, self.critic = self.members = [generator, critic]
+        self.parts = generator.parts + critic.parts
 
-    def members(self) -> list[Optimiser]:
-        return [self.generator, self.critic]
-
-    def update_both(self, generator_loss: Tensor, critic_loss: Tensor, progress: float) -> None:
+    def update_both(self, generator_loss: Loss, critic_loss: Loss, progress: float) -> None:
         """From one pass through both networks."""
-        self.critic.measure(critic_loss, keep_graph=True)
+        self.critic.backward(critic_loss, keep_graph=True)
         self.generator.update(generator_loss, progress)
-        self.critic.move(progress)
+        self.critic.step(progress)

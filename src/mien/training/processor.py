@@ -1,16 +1,15 @@
 """Choosing the processor to train on, and getting the most from it."""
 
-import ctypes
-import platform
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import torch
 
+from mien.core.system import keep_freed_memory
 from mien.errors import MienError
 
 
-def working_on(name: str) -> AbstractContextManager[object]:
+def use_device(name: str) -> AbstractContextManager[object]:
     """Within this, new tensors are made on the device that `name` picks."""
     if name in ("coreml", "directml"):
         raise MienError(f"PyTorch cannot train on {name}, which only runs finished models; use cpu or cuda")
@@ -30,7 +29,11 @@ def on_gpu() -> bool:
 @cache
 def has_bfloat16(gpu: bool) -> bool:
     # Without the instructions, bfloat16 is emulated and many times slower than float32.
-    return torch.cuda.is_bf16_supported(including_emulation=False) if gpu else torch.cpu._is_avx512_bf16_supported()
+    if gpu:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    if hasattr(torch.cpu, "get_capabilities"):
+        return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return torch.cpu._is_avx512_bf16_supported()  # only in releases that are too old for the public call
 
 
 def fast_dtype() -> torch.dtype:
@@ -41,11 +44,3 @@ def fast_dtype() -> torch.dtype:
 def autocast(enabled: bool = True) -> torch.autocast:
     enabled = enabled and fast_dtype() == torch.bfloat16
     return torch.autocast("cuda" if on_gpu() else "cpu", torch.bfloat16, enabled=enabled)
-
-
-def keep_freed_memory() -> None:
-    """By default glibc hands each step's tensors back to the system, and the next step pays to fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        for option in (trim_threshold, mmap_threshold):
-            ctypes.CDLL(None).mallopt(option, 2**30)

@@ -2,13 +2,19 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
+from mien.core.face import Patch
 from mien.model_files.card import Card
 from mien.training.optimiser import Optimiser
+from mien.training.warm_start import ModelWeights
+
+Losses = dict[str, Tensor]  # scalars, by the names that their curves get
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,10 @@ class Export:
 
 
 class Recipe(ABC):
-    """Owns its data, networks and loss. The loop owns time, logs, previews, checkpoints and interruption."""
+    """Owns its data, networks and loss. The loop owns time, logs, previews, checkpoints and interruption.
+
+    It is made from its row's settings and a `Progress`, and may keep a cache in `settings.folder`.
+    """
 
     net: nn.Module  # all that a checkpoint must hold
     optimiser: Optimiser
@@ -32,7 +41,7 @@ class Recipe(ABC):
     total_steps: float = math.inf  # where a method has a schedule, the run ends with it, or with the time
 
     @abstractmethod
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         """Learn from one batch and return its losses. `progress` runs from 0 to 1 over the time budget."""
 
     @abstractmethod
@@ -43,14 +52,31 @@ class Recipe(ABC):
     def preview(self) -> np.ndarray:
         """An RGB picture of what the network does now."""
 
-    def figures(self) -> dict[str, np.ndarray]:
+    @abstractmethod
+    def export(self) -> dict[str, Export]:
+        """The models to write, by file name."""
+
+    def draw_figures(self) -> dict[str, np.ndarray]:
         """More RGB pictures for the report, by heading. It is called after `validate`."""
         return {}
 
-    def advice(self, history: list[dict[str, float]], steps: int) -> list[str]:
+    def advise(self, history: list[dict[str, float]], steps: int) -> list[str]:
         """Sentences on what would give a better model."""
         return []
 
-    @abstractmethod
-    def exports(self) -> dict[str, Export]:
-        """The models to write, by file name."""
+    def start_from(self, weights: ModelWeights) -> None:
+        """Take the weights of a model like the one that this recipe exports. Whatever it lacks starts afresh."""
+        (export,) = self.export().values()
+        self.net.eval()
+        # At the end of the schedule the rate is zero, so this step only passes a batch through.
+        weights.load(export.net, run=lambda: self.step(np.random.default_rng(0), 1.0))
+        self.net.train()
+
+
+def collate(examples: Iterable[Sequence[np.ndarray]]) -> list[Tensor]:
+    """From examples that are each a few arrays, to a tensor with a batch axis for each of those."""
+    return [torch.as_tensor(np.ascontiguousarray(np.stack(arrays))) for arrays in zip(*examples, strict=True)]
+
+
+def to_patches(outputs: Sequence[Tensor]) -> list[Patch]:
+    return [Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True)]

@@ -1,8 +1,6 @@
 """`mien train detector`: boxes and tilt from WIDER FACE."""
 
 import math
-from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,16 +9,18 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mien.core.geometry import scaling, square_crop, transform, warp
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
 from mien.datasets.wider import CREDIT, Scene
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.training.analysis.detector_net import STRIDE, DetectorNet
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Export, Losses, Recipe, collate
+from mien.training.settings import TrainSettings
 
 CROP, TILES = 128, 3  # crops are joined into squares of TILES a side
 SMALLEST, LARGEST = 11, 120  # faces outside this range are neither asked for nor punished
@@ -68,19 +68,11 @@ def sample(scene: Scene, image: np.ndarray, rng: np.random.Generator) -> tuple[n
     return crop, cell_targets(transform(matrix, centres), sides * CROP / side, scene.valid, roll)
 
 
-def batch_of(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[Tensor, Tensor]:
-    crops, targets = zip(*samples, strict=True)
-    return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.concatenate(targets))
-
-
 def joined(tiles: Tensor) -> Tensor:
     """From (N, side, side, values) to mosaics. In a small crop every cell can feel the padding; in a photo few can."""
     _, side, _, values = tiles.shape
-    return (
-        tiles.reshape(-1, TILES, TILES, side, side, values)
-        .transpose(2, 3)
-        .reshape(-1, TILES * side, TILES * side, values)
-    )
+    mosaics = tiles.reshape(-1, TILES, TILES, side, side, values).transpose(2, 3)
+    return mosaics.reshape(-1, TILES * side, TILES * side, values)
 
 
 def box_overlap(first: Tensor, second: Tensor) -> Tensor:
@@ -96,11 +88,11 @@ class DetectorRecipe(Recipe):
     preview_caption = "Held-out crops, with a box from every cell that sees a face."
     net: DetectorNet
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.pool, rng = ScenePool(sources), np.random.default_rng(0)
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        self.pool, rng = ScenePool(settings.sources), np.random.default_rng(0)
         held_out = self.pool.held_out(64)
-        self.held_out = batch_of([sample(*photo, rng) for _ in range(TILES**2) for photo in held_out])
-        self.net = DetectorNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.held_out = collate(sample(*photo, rng) for _ in range(TILES**2) for photo in held_out)
+        self.net = to_channels_last(DetectorNet())
         self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.05)
 
     def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
@@ -119,11 +111,10 @@ class DetectorRecipe(Recipe):
         score = (binary_cross_entropy_with_logits(logits, quality, reduction="none") * focus).sum() / total
         return {"score loss": score * 2, "box loss": ((1 - overlap + drift / 2 + tilt / 4) * share).sum() / total}
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        losses = self.losses(
-            *batch_of([sample(*photo, rng) for photo in self.pool.draw(rng, self.batch_size, fresh=3)])
-        )
-        self.optimiser.update(losses["score loss"] + losses["box loss"], progress)
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
+        photos = self.pool.draw(rng, self.batch_size, fresh=3)
+        losses = self.losses(*collate(sample(*photo, rng) for photo in photos))
+        self.optimiser.update(losses, progress)
         return losses
 
     def validate(self) -> dict[str, float]:
@@ -139,7 +130,7 @@ class DetectorRecipe(Recipe):
                 cv2.polylines(tile, [cv2.boxPoints(box).astype(np.int32)], True, (0, 255, 0))
         return contact_sheet(tiles, 8)
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="detector",
             name="detector",

@@ -1,32 +1,26 @@
 """`mien train identity`: an embedding, by the large-margin cosine loss (Wang et al. 2018)."""
 
-import logging
 import math
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
-from mien.analysis.analyser import FaceAnalyser
 from mien.core.face import mean_face_framing
 from mien.core.geometry import square_crop, translation, warp
-from mien.core.settings import Progress, TrainSettings
-from mien.core.threads import in_order
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.people import read_people
-from mien.datasets.photos import main_landmarks, read_rgb
+from mien.datasets.photos import read_people_faces
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.training.analysis.identity_net import DIMENSIONS, SIZE, EmbedderNet
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
-
-log = logging.getLogger(__name__)
+from mien.training.recipe import Export, Losses, Recipe
+from mien.training.settings import TrainSettings
 
 FRAMING = mean_face_framing(SIZE, 1.2, outline=False)
 BORDER = 8
@@ -43,18 +37,8 @@ class Classifier(nn.Module):
         self.centres = nn.Parameter(torch.randn(people, DIMENSIONS) * 0.05)
 
 
-def kept_crop(path: Path, analyser: FaceAnalyser) -> np.ndarray | None:
-    try:
-        image = read_rgb(path)
-    except FileError as error:
-        log.warning("%s", error)
-        return None
-    landmarks = main_landmarks(image, analyser, settled=False)
-    return (
-        None
-        if landmarks is None
-        else warp(image, translation(BORDER, BORDER) @ FRAMING.matrix(landmarks), (KEPT, KEPT))
-    )
+def keep_crop(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    return warp(image, translation(BORDER, BORDER) @ FRAMING.matrix(landmarks), (KEPT, KEPT))
 
 
 class IdentityRecipe(Recipe):
@@ -62,24 +46,18 @@ class IdentityRecipe(Recipe):
     preview_caption = "Each column is a held-out face, with the three nearest to it below."
     net: Classifier
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        people, analyser = [person for folder in sources for person in read_people(folder)], FaceAnalyser()
-        photos = [(label, path) for label, person in enumerate(people) for path in person]
-        found = []
-        crops = in_order(lambda photo: kept_crop(photo[1], analyser), photos, torch.get_num_threads(), 32)
-        for done, ((label, _), crop) in enumerate(zip(photos, crops, strict=True), 1):
-            if crop is not None:
-                found.append((label, crop))
-            progress("Reading photos", done, len(photos))
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        found = read_people_faces(settings.sources, keep_crop, progress, settled=False)
+        people = max((person for person, _ in found), default=0) + 1
         self.faces = [face for face in found if face[0] % HOLD_OUT_EVERY] or found
-        held_out = (
-            [face for face in found if not face[0] % HOLD_OUT_EVERY] if len(people) > 2 * HOLD_OUT_EVERY else found
-        )[:MOST_HELD_OUT]
+        held_out = ([face for face in found if not face[0] % HOLD_OUT_EVERY] if people > 2 * HOLD_OUT_EVERY else found)[
+            :MOST_HELD_OUT
+        ]
         self.held_out_labels = np.array([label for label, _ in held_out])
         if not 1 < len(set(self.held_out_labels)) < len(held_out):
-            raise FileError(sources[0], "needs several people, some with more than one photo of their face")
+            raise FileError(settings.sources[0], "needs several people, some with more than one photo of their face")
         self.held_out = torch.as_tensor(np.stack([crop[BORDER:-BORDER, BORDER:-BORDER] for _, crop in held_out]))
-        self.net = Classifier(len(people)).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.net = to_channels_last(Classifier(people))
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.15)
         self.threshold = 1.0
 
@@ -95,7 +73,7 @@ class IdentityRecipe(Recipe):
             crop = augment.cover(crop, np.full_like(crop, rng.integers(0, 256, 3)), rng, 0.3)
         return augment.degrade(augment.relight(crop, rng, 0.7), rng, 2.2)[:, :: rng.choice([-1, 1])]
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         chosen = [self.faces[index] for index in rng.integers(len(self.faces), size=self.batch_size)]
         labels = torch.tensor([label for label, _ in chosen])
         with autocast():
@@ -127,7 +105,7 @@ class IdentityRecipe(Recipe):
         nearest = np.argsort(-cosines[:: len(cosines) // 16 + 1], axis=1)[:, :4]
         return contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="identity",
             name="identity",

@@ -1,9 +1,6 @@
 """`mien train landmarks`: 68 points from labelled photos."""
 
-import logging
 import math
-from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,24 +9,24 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, eye_distance, roll_of
 from mien.core.geometry import enclosing_square, square_crop, transform, translation, warp
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.photos import read_rgb
-from mien.datasets.portraits import Portrait, read_portraits
+from mien.datasets.faces import hold_out
+from mien.datasets.photos import read_photos
+from mien.datasets.portraits import read_portraits
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.training.analysis.diagnostics import POINTS_CAPTION, dotted, landmark_figures
 from mien.training.analysis.landmarks_net import SIZE, STRIDE, LandmarkNet
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
-
-log = logging.getLogger(__name__)
+from mien.training.recipe import Export, Losses, Recipe
+from mien.training.settings import TrainSettings
 
 MARGIN = 1.25  # the crop's side over that of the square around the points
 KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
-HOLD_OUT_EVERY = 25
 UNIT = "% of eye distance"
 NON_FACES = 2  # in each batch, to teach the confidence
 
@@ -89,34 +86,20 @@ class LandmarksRecipe(Recipe):
     preview_caption = f"Held-out faces. {POINTS_CAPTION}"
     net: LandmarkNet
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        portraits = read_portraits(*sources)
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        portraits, source = read_portraits(*settings.sources), settings.sources[0]
         if (count := len(portraits[0].landmarks)) != 68:
-            raise FileError(
-                sources[0], f"has {count} points to a face; the default network needs 68, and --arch takes any"
-            )
-        faces = self.load(portraits, progress)
+            raise FileError(source, f"has {count} points to a face; the default network needs 68, and --arch takes any")
+        photos = [(each.path, each.landmarks) for each in portraits]
+        faces = list(read_photos(photos, lambda image, points: framed(image, points, KEPT_SIZE, KEPT_MARGIN), progress))
         if not faces:
-            raise FileError(sources[0], "holds no readable photo")
-        self.face_count = len(faces)
-        self.faces = [face for index, face in enumerate(faces) if index % HOLD_OUT_EVERY] or faces
-        crops, points = zip(*(framed(*face, SIZE, MARGIN) for face in faces[::HOLD_OUT_EVERY]), strict=True)
-        self.held_out_crops, self.held_out_points = torch.as_tensor(np.stack(crops)), np.stack(points)
-        self.net = LandmarkNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            raise FileError(source, "holds no readable photo")
+        self.face_count, (self.faces, held_out) = len(faces), hold_out(faces)
+        self.held_out = [framed(*face, SIZE, MARGIN) for face in held_out]
+        self.net = to_channels_last(LandmarkNet())
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
         self.point_weights = torch.ones(68)
         self.point_weights[JAW] = 0.7  # labellers agree least on where along the jaw a point lies
-
-    @staticmethod
-    def load(portraits: list[Portrait], progress: Progress) -> list[Example]:
-        faces = []
-        for done, portrait in enumerate(portraits, 1):
-            try:
-                faces.append(framed(read_rgb(portrait.path), portrait.landmarks, KEPT_SIZE, KEPT_MARGIN))
-            except FileError as error:
-                log.warning("%s", error)
-            progress("Reading photos", done, len(portraits))
-        return faces
 
     def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         def any_face() -> Example:
@@ -132,7 +115,7 @@ class LandmarksRecipe(Recipe):
         crops = [augment.degrade(augment.relight(crop, rng), rng, 4.0) for crop in crops]
         return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(labels)).float()
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         crops, true = self.batch(rng)
         with autocast():
             points, votes, is_face = self.net.raw(crops)
@@ -149,14 +132,15 @@ class LandmarksRecipe(Recipe):
             "vote loss": -(wanted * votes[NON_FACES:]).sum(1).mean() * 0.5,
             "confidence loss": binary_cross_entropy_with_logits(is_face, found) * 0.3,
         }
-        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        self.optimiser.update(losses, progress)
         return losses
 
     def cases(self) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
         """Held-out crops with their true and found points, and their errors."""
-        true, found = self.held_out_points, self.net(self.held_out_crops)[0].numpy(force=True)
+        crops, true = map(np.stack, zip(*self.held_out, strict=True))
+        found = self.net(torch.as_tensor(crops))[0].numpy(force=True)
         errors = np.linalg.norm(found - true, axis=-1).mean(axis=1) / eye_distance(true) * 100
-        return list(zip(self.held_out_crops.numpy(force=True), true, found, strict=True)), errors
+        return list(zip(crops, true, found, strict=True)), errors
 
     def validate(self) -> dict[str, float]:
         return {f"held-out error, {UNIT}": float(self.cases()[1].mean())}
@@ -164,12 +148,12 @@ class LandmarksRecipe(Recipe):
     def preview(self) -> np.ndarray:
         return contact_sheet([dotted(*case) for case in self.cases()[0][:12]], 4)
 
-    def figures(self) -> dict[str, np.ndarray]:
+    def draw_figures(self) -> dict[str, np.ndarray]:
         crops, points = self.batch(np.random.default_rng(0))
         inputs = list(zip(crops[NON_FACES:].numpy(force=True), points[:8].numpy(force=True), strict=False))
         return landmark_figures(self.net, inputs, *self.cases(), UNIT)
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="landmarks",
             name="landmarks",

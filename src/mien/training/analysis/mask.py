@@ -1,38 +1,47 @@
 """`mien train mask`: bare face against everything else, from face-parsing labels."""
 
-import logging
 import math
-from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.core.face import mean_face_framing
 from mien.core.geometry import square_crop, translation, warp
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
+from mien.datasets.faces import hold_out
 from mien.datasets.occluders import Layer, cut_outs, drawn_hand, drawn_object, held_in_front
 from mien.datasets.parsing import bare_face, labelled_photos, read_labels
-from mien.datasets.photos import main_landmarks, read_rgb
+from mien.datasets.photos import main_landmarks, read_photos
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.training.analysis.mask_net import SIZE, MaskNet
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
-
-log = logging.getLogger(__name__)
+from mien.training.recipe import Export, Losses, Recipe, collate
+from mien.training.settings import TrainSettings
 
 FRAMING = mean_face_framing(SIZE, 1.4, outline=True)
 BORDER = 32  # kept round each face, as room to move
 KEPT = SIZE + 2 * BORDER
-HOLD_OUT_EVERY = 25
+
+
+def cut_layers(analyser: FaceAnalyser, image: np.ndarray, label_map: Path) -> tuple[list[Layer], list[Layer]]:
+    """The face that a photo shows, or, if its map is black and white, the hands."""
+    labels = read_labels(label_map, image.shape[1::-1])
+    if labels.max() == 255:
+        return [], cut_outs(image, (labels > 127).astype(np.uint8))
+    if (landmarks := main_landmarks(image, analyser)) is None:
+        return [], []
+    matrix = translation(BORDER, BORDER) @ FRAMING.matrix(landmarks)
+    return [(warp(image, matrix, (KEPT, KEPT)), warp(bare_face(labels), matrix, (KEPT, KEPT)))], []
 
 
 class MaskRecipe(Recipe):
@@ -40,32 +49,18 @@ class MaskRecipe(Recipe):
     preview_caption = "Held-out faces, most with something put in front. What the network keeps from an edit is blue."
     net: MaskNet
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.faces: list[Layer] = []
-        self.hands: list[Layer] = []
-        analyser, pairs = FaceAnalyser(), [pair for folder in sources for pair in labelled_photos(folder)]
-        for done, (photo, label_map) in enumerate(pairs, 1):
-            try:
-                image = read_rgb(photo)
-                self.keep(image, read_labels(label_map, image.shape[1::-1]), analyser)
-            except FileError as error:
-                log.warning("%s", error)
-            progress("Reading photos", done, len(pairs))
-        if not self.faces:
-            raise FileError(sources[0], "holds no face with its parts labelled")
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        pairs = [pair for folder in settings.sources for pair in labelled_photos(folder)]
+        found = list(read_photos(pairs, partial(cut_layers, FaceAnalyser()), progress))
+        faces, self.hands = [one for own, _ in found for one in own], [one for _, own in found for one in own]
+        if not faces:
+            raise FileError(settings.sources[0], "holds no face with its parts labelled")
         rng = np.random.default_rng(0)
-        self.drawn_hands = [drawn_hand(rng) for _ in range(len(self.faces) // 2 + 1)]
-        self.held_out = self.batch(self.faces[::HOLD_OUT_EVERY] * 3, rng)
-        self.faces = [face for index, face in enumerate(self.faces) if index % HOLD_OUT_EVERY] or self.faces
-        self.net = MaskNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.drawn_hands = [drawn_hand(rng) for _ in range(len(faces) // 2 + 1)]
+        self.faces, held_out = hold_out(faces)
+        self.held_out = self.batch(held_out * 3, rng)
+        self.net = to_channels_last(MaskNet())
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
-
-    def keep(self, image: np.ndarray, labels: np.ndarray, analyser: FaceAnalyser) -> None:
-        if labels.max() == 255:
-            self.hands += cut_outs(image, (labels > 127).astype(np.uint8))
-        elif (landmarks := main_landmarks(image, analyser)) is not None:
-            matrix = translation(BORDER, BORDER) @ FRAMING.matrix(landmarks)
-            self.faces.append((warp(image, matrix, (KEPT, KEPT)), warp(bare_face(labels), matrix, (KEPT, KEPT))))
 
     def sample(self, face: Layer, rng: np.random.Generator) -> Layer:
         centre = (KEPT - 1) / 2 + rng.normal(0, 0.03, 2) * SIZE
@@ -82,13 +77,12 @@ class MaskRecipe(Recipe):
         return image[:, ::step], face[1][:, ::step]
 
     def batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        images, masks = zip(*(self.sample(face, rng) for face in faces), strict=True)
-        return torch.as_tensor(np.stack(images)), torch.as_tensor(np.stack(masks)) / 255
+        images, masks = collate(self.sample(face, rng) for face in faces)
+        return images, masks / 255
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        images, masks = self.batch(
-            [self.faces[index] for index in rng.integers(len(self.faces), size=self.batch_size)], rng
-        )
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
+        chosen = rng.integers(len(self.faces), size=self.batch_size)
+        images, masks = self.batch([self.faces[index] for index in chosen], rng)
         with autocast():
             loss = binary_cross_entropy_with_logits(self.net.raw(images), masks)
         self.optimiser.update(loss, progress)
@@ -104,7 +98,7 @@ class MaskRecipe(Recipe):
         tiles = (images.numpy(force=True) * (1 - kept) + kept * [0, 60, 255]).astype(np.uint8)
         return cv2.resize(contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="mask",
             name="mask",

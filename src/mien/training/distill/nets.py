@@ -9,7 +9,7 @@ from torch.nn import functional
 from mien.training.blocks import UpBlock, layer, plain_block, quiet_head, to_planes
 from mien.training.processor import autocast
 from mien.training.repair.nets import LeanUpscaler
-from mien.training.swap.guides import MARGIN, SNUG, openings, unit_points
+from mien.training.swap.guides import SNUG, open_windows, openings, unit_points
 from mien.training.warps import fetched, resized, shifts
 
 SIZE_STEP = 16  # a face's side must be a multiple
@@ -108,7 +108,7 @@ class PortraitStudent(FaceStudent):
         planes, points = to_planes(pixels).contiguous(), unit_points(others[0], self.size)
         with autocast(False):
             to_rest, outside = shifts(points, self.rest, SNUG), torch.minimum(*openings(points, self.size))
-            window, kept = ((MARGIN - outside) / 2).clamp(0, 1), (1 / 3 - outside / 1.5).clamp(0, 1)
+            window, kept, _ = open_windows(outside, outside)  # the mouth keeps only the eyes' narrow rim
             laid = fetched(self.portrait * PORTRAIT_PACE, to_rest, self.size)
             build = self.build((points - self.rest).flatten(1)).view(-1, 2, FLOW_CELLS, FLOW_CELLS)
             flow = resized(build * 4, self.size).permute(0, 2, 3, 1)

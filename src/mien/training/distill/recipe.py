@@ -12,10 +12,10 @@ import onnx
 import torch
 from torch import Tensor
 
-from mien.core.settings import Progress, TrainSettings, check_range
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.faces import faces_by_source, held_apart, reading_deadline
-from mien.editing.edits import MANNERS, Edit
+from mien.datasets.faces import SHORTEST, hold_out_few, read_faces, read_sharp_pictures
+from mien.editing.edits import EDIT_TASKS, Edit
 from mien.editing.upscaler import NETWORK_SCALE, Upscaler
 from mien.errors import FileError
 from mien.exporting.difference import PICTURES, Answer, Difference, decibels, resized, shown
@@ -23,18 +23,19 @@ from mien.exporting.examples import Example, answer_of, feed_of
 from mien.exporting.graphs import graph_of, multiply_adds
 from mien.media.sheet import contact_sheet
 from mien.model_files.store import load_model
-from mien.training.distill.nets import SIZE_STEP, FaceStudent, PortraitStudent, UpscalerStudent
-from mien.training.export import model_bytes
+from mien.training.blocks import to_channels_last
+from mien.training.distill.nets import PORTRAIT_PACE, SIZE_STEP, FaceStudent, PortraitStudent, UpscalerStudent
+from mien.training.export import export_onnx
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Export, Losses, Recipe
 from mien.training.repair.recipe import random_part
-from mien.training.repair.upscaler import SHORTEST, sharp_pictures
+from mien.training.settings import DistillSettings
+from mien.training.warm_start import ModelWeights
 
 log = logging.getLogger(__name__)
 
 SCALES, LEAST_SAVING = (1.0, 0.75, 0.5, 0.35, 0.25), 3  # the widest student that saves so many times the work
-WIDEST = 4
 TEACHER_SHARE = 0.3  # of the time; each answer is kept, and learned from many times
 MOST_KEPT_BYTES = 2**30
 VARIED_SHARE, VARIATION = 0.5, 0.6
@@ -62,49 +63,43 @@ class DistillRecipe(Recipe):
     net: Student
     draw: Callable[[np.random.Generator], Example]
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        check_range("width", width := settings.tuning["width"], 0, WIDEST)
-        self.teacher = load_model(settings.teacher, *MANNERS, "upscaler", device=settings.device)
+    def __init__(self, settings: DistillSettings, progress: Progress) -> None:
+        width = settings.tuning["width"]
+        self.teacher = load_model(settings.teacher, *EDIT_TASKS, "upscaler", device=settings.device)
         graph, self.enlarges = graph_of(self.teacher), self.teacher.card.task == "upscaler"
-        (self.read_pictures if self.enlarges else self.read_faces)(sources, settings, progress)
+        (self.read_pictures if self.enlarges else self.read_faces)(settings, progress)
         self.expected = [answer_of(self.teacher, example) for example in self.held_out]
         one = feed_of(self.teacher, self.held_out[:1])
         teacher_work = multiply_adds(graph, one)
         for scale in [width] if width else SCALES:
             self.net = self.student(scale)
-            work = multiply_adds(onnx.load_from_string(model_bytes(self.exports()["model.onnx"])), one)
+            work = multiply_adds(onnx.load_from_string(export_onnx(self.export()["model.onnx"])), one)
             if work * LEAST_SAVING <= teacher_work:
                 break
         if work >= teacher_work:
             raise FileError(self.teacher.origin, "needs less work than its student would, so there is nothing to gain")
         self.saving = teacher_work / work
         log.info("the student needs %.1f times fewer multiply-adds than its teacher", self.saving)
-        self.net.train().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        to_channels_last(self.net.train())
         self.remember_teacher(settings.folder)
         self.optimiser = Optimiser(self.net, 4e-3, 0.02)
         lesson_bytes = sum(each.nbytes for each in self.lesson(self.held_out[0]).values())
         self.lessons: deque[dict[str, np.ndarray]] = deque(maxlen=max(MOST_KEPT_BYTES // lesson_bytes, self.batch_size))
         self.teacher_credit = 0.0  # seconds
 
-    def read_pictures(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+    def read_pictures(self, settings: DistillSettings, progress: Progress) -> None:
         Upscaler(settings.teacher, NETWORK_SCALE)  # refuses one that does not do as its card says
-        pictures, held_out = held_apart(
-            [
-                picture
-                for source in sources
-                for picture in sharp_pictures(source, reading_deadline(settings, len(sources)), progress)
-            ]
-        )
+        pictures, held_out = hold_out_few(read_sharp_pictures(settings.sources, settings.minutes, progress))
         self.draw = lambda rng: small_part(pictures[rng.integers(len(pictures))], rng)
         self.held_out = [small_part(each, np.random.default_rng(number)) for number, each in enumerate(held_out)]
         self.data = f"{len(pictures)} photos"
 
-    def read_faces(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+    def read_faces(self, settings: DistillSettings, progress: Progress) -> None:
         framing = Edit(self.teacher).framing
         if framing.size % SIZE_STEP:
             raise FileError(self.teacher.origin, f"takes faces of {framing.size} px, not a multiple of {SIZE_STEP}")
-        found = faces_by_source(sources, framing, settings, progress)
-        faces, self.held_out = held_apart([Example(face.crop, face.landmarks) for each in found for face in each])
+        found = read_faces(settings.sources, framing, settings.minutes, progress)
+        faces, self.held_out = hold_out_few([Example(face.crop, face.landmarks) for each in found for face in each])
         self.draw = lambda rng: perhaps_varied(faces[rng.integers(len(faces))], rng)
         self.data = f"{len(faces)} faces"
 
@@ -115,6 +110,11 @@ class DistillRecipe(Recipe):
         if (points := self.inputs(self.held_out).get("points")) is None:
             return FaceStudent(scale, {name: shape for name, shape in shapes.items() if name != "fine"})
         return PortraitStudent(scale, shapes, points.mean(0))
+
+    def start_from(self, weights: ModelWeights) -> None:
+        if isinstance(self.net, PortraitStudent):
+            weights.named["portrait"] = weights.take(*self.net.portrait.shape) / PORTRAIT_PACE
+        weights.load(self.net)
 
     def remember_teacher(self, folder: Path) -> None:
         """In the checkpoint, so that a run cannot be resumed under another."""
@@ -135,7 +135,7 @@ class DistillRecipe(Recipe):
         answer = {"enlarged": next(iter(answer.values()))} if self.enlarges else answer
         return {"crop": example.crop, "points": example.points, **answer}
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         began = time.monotonic()
         while time.monotonic() - began < self.teacher_credit or len(self.lessons) < self.batch_size:
             self.lessons.append(self.lesson(self.draw(rng)))
@@ -153,7 +153,7 @@ class DistillRecipe(Recipe):
             f"{name} loss": (each.flatten(1).mean(1) * LEVELS[name] ** 2 + 0.01).sqrt().mean() / 64
             for name, each in errors.items()
         }
-        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        self.optimiser.update(losses, progress)
         self.teacher_credit += (time.monotonic() - began) * TEACHER_SHARE - (taught - began)
         return losses
 
@@ -175,7 +175,7 @@ class DistillRecipe(Recipe):
         side = max(len(examples[0].crop), SHORTEST)
         return contact_sheet([resized(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         own = self.teacher.card
         card = replace(
             own,

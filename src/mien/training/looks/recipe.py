@@ -1,8 +1,5 @@
 """`mien train look`: the least shading and movement that make a critic take one set's faces for the other's."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import cv2
 import numpy as np
 import torch
@@ -10,16 +7,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.analysis.faceset import Sample
-from mien.core.face import LEFT_EYE, RIGHT_EYE, Patch
-from mien.core.settings import Progress, TrainSettings
+from mien.core.face import LEFT_EYE, RIGHT_EYE
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.domains import FILE_STEMS, Domains
-from mien.editing.blend import changed, confined, feathered, movable
+from mien.editing.blend import apply_patch, confine_patch, feather_edge, movable_area
 from mien.media.sheet import contact_sheet
+from mien.training.blocks import to_channels_last
+from mien.training.looks.domains import FILE_STEMS, DomainsRecipe
 from mien.training.looks.net import SEEN_COLUMNS, SEEN_ROWS, SIZE, Direction, LookCritic, LookNet, Retouch, enlarged
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Losses, collate, to_patches
+from mien.training.settings import LookSettings
+from mien.training.warm_start import ModelWeights
 
 PER_SET, FAKE = 8, 2  # the critic's classes are the two sets, and edits
 CHEEKS = ((2, 41, 31), (14, 46, 35))  # each lies between the jaw, an eye and the nose
@@ -35,7 +35,7 @@ def regions(sample: Sample) -> np.ndarray:
     for part, corners in zip((LEFT_EYE, RIGHT_EYE), CHEEKS, strict=True):
         cv2.fillConvexPoly(eyes, cv2.convexHull(sample.landmarks[part].round().astype(np.int32)), 255)
         cv2.circle(cheeks, sample.landmarks[list(corners)].mean(axis=0).round().astype(int).tolist(), 8, 255, -1)
-    maps = movable(sample.mask / np.float32(255)), eyes / np.float32(255), cheeks / np.float32(255)
+    maps = movable_area(sample.mask / np.float32(255)), eyes / np.float32(255), cheeks / np.float32(255)
     return np.stack([cv2.resize(each, (SIZE // 4, SIZE // 4), interpolation=cv2.INTER_AREA) for each in maps])
 
 
@@ -65,15 +65,17 @@ def verdict_loss(verdicts: list[Tensor], classes: Tensor) -> Tensor:
     return torch.stack(each).mean()
 
 
-class LookRecipe(Recipe):
+class LookRecipe(DomainsRecipe):
+    optimiser: GanOptimisers
+    outputs = ("face", "alpha", "detail", "flow")
     batch_size = 2 * PER_SET
     preview_caption = "Faces that were not trained on, each above its result: first from set A, then from set B."
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.domains, self.look, self.critic = Domains(sources, settings, progress), LookNet(), LookCritic()
-        self.net = nn.ModuleDict({"look": self.look, "critic": self.critic})
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = self.rivals = GanOptimisers(
+    def __init__(self, settings: LookSettings, progress: Progress) -> None:
+        super().__init__(settings, progress)
+        self.look, self.critic = LookNet(), LookCritic()
+        self.net = to_channels_last(nn.ModuleDict({"look": self.look, "critic": self.critic}))
+        self.optimiser = GanOptimisers(
             Optimiser(self.look, 7e-4, 0.05, betas=(0.7, 0.99)), Optimiser(self.critic, 1.5e-3, 0.2, betas=(0.7, 0.99))
         )
         self.emphasis = settings.tuning["emphasis"]
@@ -82,10 +84,8 @@ class LookRecipe(Recipe):
     def example(self, sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
         """The crop, where it may be painted, and its regions; each as (channels, H, W)."""
         if sample not in self.guides:
-            self.guides[sample] = (
-                cv2.convertScaleAbs(feathered(sample.mask / np.float32(255)), alpha=255),
-                regions(sample),
-            )
+            alpha = cv2.convertScaleAbs(feather_edge(sample.mask / np.float32(255)), alpha=255)
+            self.guides[sample] = alpha, regions(sample)
         alpha, parts = self.guides[sample]
         crop, step = augment.relight(sample.crop, rng, 0.3).transpose(2, 0, 1), rng.choice([-1, 1])
         return [each[..., ::step] for each in (crop, alpha[None], parts)]
@@ -101,10 +101,9 @@ class LookRecipe(Recipe):
             grid = grid + enlarged(flow * (2 / SIZE), 4)[..., SEEN_ROWS, SEEN_COLUMNS]
         return functional.grid_sample(planes, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        chosen = [faces[index] for faces in self.domains.faces for index in rng.integers(len(faces), size=PER_SET)]
-        examples = zip(*(self.example(sample, rng) for sample in chosen), strict=True)
-        planes, alpha, parts = (torch.as_tensor(np.ascontiguousarray(np.stack(each))).float() for each in examples)
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
+        chosen = [faces[index] for faces in self.faces for index in rng.integers(len(faces), size=PER_SET)]
+        planes, alpha, parts = (each.float() for each in collate(self.example(sample, rng) for sample in chosen))
         alpha, (free, eyes, cheeks), tone = alpha / 255, parts.split(1, 1), self.look.tone(planes)
         with autocast():
             halves = [self.look(half, direction) for direction, half in enumerate(planes.split(PER_SET))]
@@ -119,20 +118,15 @@ class LookRecipe(Recipe):
         losses["look loss"] = verdict_loss(on_edits, 1 - sets)
         losses["doubt loss"] = verdict_loss([part[:, :FAKE] for part in on_edits[1:]], 1 - sets) * CONVICTION
         critic_loss = verdict_loss(on_true, sets) + verdict_loss(on_edits, torch.full_like(sets, FAKE)) / 2
-        self.rivals.update_both(torch.stack(list(losses.values())).sum(), critic_loss, progress)
+        self.optimiser.update_both(losses, critic_loss, progress)
         return losses | {"critic loss": critic_loss}
 
     def results(self, direction: int, count: int | None = None) -> np.ndarray:
-        samples = self.domains.held_out[direction][:count]
-        outputs = Direction(self.look, direction, self.emphasis)(
-            torch.as_tensor(np.stack([each.crop for each in samples]))
-        )
-        patches = (
-            Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True)
-        )
+        samples = self.held_out[direction][:count]
+        outputs = self.build_direction(direction)(torch.as_tensor(np.stack([each.crop for each in samples])))
         changes = (
-            changed(sample.crop, confined(patch, sample.mask / np.float32(255)))
-            for sample, patch in zip(samples, patches, strict=True)
+            apply_patch(sample.crop, confine_patch(patch, sample.mask / np.float32(255)))
+            for sample, patch in zip(samples, to_patches(outputs), strict=True)
         )
         return np.stack([change.pixels for change in changes]).clip(0, 255).astype(np.uint8)
 
@@ -141,23 +135,25 @@ class LookRecipe(Recipe):
         for direction, stem in enumerate(FILE_STEMS):
             planes = torch.as_tensor(self.results(direction)).permute(0, 3, 1, 2).float()
             whole = self.critic(planes[..., SEEN_ROWS, SEEN_COLUMNS], self.look.tone(planes))[-1]
-            scores[f"held-out {stem} that its critic believes"] = (
-                (whole[:, :2].argmax(1) != direction).float().mean().item()
-            )
+            believed = whole[:, :2].argmax(1) != direction
+            scores[f"held-out {stem} that its critic believes"] = believed.float().mean().item()
         return scores
 
     def preview(self) -> np.ndarray:
         rows = []
-        for direction, samples in enumerate(self.domains.held_out):
+        for direction, samples in enumerate(self.held_out):
             for row in ([each.crop for each in samples[:10]], list(self.results(direction, 10))):
                 rows += (row * 10)[:10]
         return contact_sheet(rows, 10)
 
-    def exports(self) -> dict[str, Export]:
-        outputs = ("face", "alpha", "detail", "flow")
-        return {
-            f"{stem}.onnx": Export(
-                Direction(self.look, direction, self.emphasis), outputs, self.domains.card(direction)
-            )
-            for direction, stem in enumerate(FILE_STEMS)
-        }
+    def build_direction(self, direction: int) -> Direction:
+        return Direction(self.look, direction, self.emphasis)
+
+    def start_from(self, weights: ModelWeights) -> None:
+        direction = self.choose_direction(weights)
+        for name, part in self.look.named_children():
+            if isinstance(part, nn.ModuleList):
+                weights.load(part[direction], rf"{name}\.\d\.")
+            else:
+                weights.load(part, rf"{name}\.")
+        self.look.head_places.data[direction] = weights.take(*self.look.head_places.shape[1:])

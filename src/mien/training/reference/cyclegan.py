@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,16 +9,18 @@ from torch import Tensor, nn
 from torch.nn.functional import l1_loss
 
 from mien.analysis.faceset import Sample
-from mien.core.settings import Progress, TrainSettings
-from mien.datasets.domains import FILE_STEMS, Domains
+from mien.core.settings import Progress
 from mien.errors import UsageError
 from mien.media.sheet import contact_sheet
 from mien.training.critics import patch_critic
+from mien.training.looks.domains import DomainsRecipe
 from mien.training.losses import PerceptualLoss, least_squares
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Losses
 from mien.training.reference.cyclegan_net import Translation, generator, signed, unsigned
+from mien.training.settings import LookSettings
+from mien.training.warm_start import ModelWeights
 
 POOL, SIDES = 50, (0, 1)
 VGG_SCALE = 0.2  # brings the features' squared differences to the size of the other losses
@@ -29,20 +30,22 @@ def planes_of(samples: Sequence[Sample]) -> Tensor:
     return signed(torch.as_tensor(np.stack([each.crop for each in samples])))
 
 
-class CycleganRecipe(Recipe):
+class CycleganRecipe(DomainsRecipe):
+    optimiser: GanOptimisers
+    outputs = ("face", "alpha")
     batch_size = 2  # one face from each set
     preview_caption = "A held-out face from each set: real, translated, translated back, and through its own generator."
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+    def __init__(self, settings: LookSettings, progress: Progress) -> None:
         self.tuning = settings.tuning
         if self.tuning["depth"] not in range(1, 6) or self.tuning["generator-updates"] not in range(1, 1001):
             raise UsageError("depth must be a whole number from 1 to 5, and generator-updates one above 0")
         self.perceptual = PerceptualLoss() if self.tuning["identity"] else None
-        self.domains = Domains(sources, settings, progress)
+        super().__init__(settings, progress)
         self.generators = nn.ModuleList(generator() for _ in SIDES)  # each from its own side to the other
         self.critics = nn.ModuleList(patch_critic(int(self.tuning["depth"])) for _ in SIDES)
         self.net = nn.ModuleDict({"generators": self.generators, "critics": self.critics})
-        self.optimiser = self.rivals = GanOptimisers(
+        self.optimiser = GanOptimisers(
             *(Optimiser(nets, 2e-4, adam_only=True, betas=(0.5, 0.999)) for nets in (self.generators, self.critics))
         )
         self.pools: list[deque[Tensor]] = [deque(maxlen=POOL) for _ in SIDES]
@@ -66,13 +69,13 @@ class CycleganRecipe(Recipe):
             "identity loss": identity,
         }
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
-        reals = [planes_of([faces[rng.integers(len(faces))]]) for faces in self.domains.faces]
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
+        reals = [planes_of([faces[rng.integers(len(faces))]]) for faces in self.faces]
         reals = [real.flip(3) if rng.random() < 0.5 else real for real in reals]
         with autocast():
             first, second = (self.generator_losses(reals[side], side) for side in SIDES)
         losses = {name: first[name] + second[name] for name in first}
-        self.rivals.generator.update(torch.stack(list(losses.values())).sum(), progress)
+        self.optimiser.generator.update(losses, progress)
         if self.updates % self.tuning["generator-updates"] == 0:
             with autocast():
                 verdicts = [
@@ -81,23 +84,23 @@ class CycleganRecipe(Recipe):
                 ]
             on_real, on_fake = torch.stack(verdicts, 1)
             losses["critic loss"] = least_squares(on_real, True) + least_squares(on_fake, False)
-            self.rivals.critic.update(losses["critic loss"], progress)
+            self.optimiser.critic.update(losses["critic loss"], progress)
         self.updates += 1
         return losses
 
     def validate(self) -> dict[str, float]:
-        reals = [planes_of(samples[:4]) for samples in self.domains.held_out]
+        reals = [planes_of(samples[:4]) for samples in self.held_out]
         with autocast():
             errors = [l1_loss(self.views(real, side)[1], real).item() for side, real in enumerate(reals)]
         return {"held-out cycle error": float(np.mean(errors))}
 
     def preview(self) -> np.ndarray:
-        reals = [planes_of(samples[:1]) for samples in self.domains.held_out]
+        reals = [planes_of(samples[:1]) for samples in self.held_out]
         pictures = torch.cat([view for side, real in enumerate(reals) for view in (real, *self.views(real, side))])
         return contact_sheet(list(unsigned(pictures).byte().numpy(force=True)), 4)
 
-    def exports(self) -> dict[str, Export]:
-        return {
-            f"{stem}.onnx": Export(Translation(self.generators[side]), ("face", "alpha"), self.domains.card(side))
-            for side, stem in enumerate(FILE_STEMS)
-        }
+    def build_direction(self, direction: int) -> Translation:
+        return Translation(self.generators[direction])
+
+    def start_from(self, weights: ModelWeights) -> None:
+        weights.load(self.generators[self.choose_direction(weights)])

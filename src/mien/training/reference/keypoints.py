@@ -1,8 +1,7 @@
 """`mien train landmarks --arch NAME`: the reference networks, on any number of points."""
 
-import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -11,14 +10,14 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 from scipy.optimize import linear_sum_assignment
-from torch import Tensor
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.box_points import BOX_ARCH, BoxFraming, zero_filled
 from mien.core.face import MIRRORED, box_around, eye_distance
 from mien.core.geometry import scaling, square_crop, transform, translation, warp
-from mien.core.settings import Progress, TrainSettings
-from mien.datasets.photos import read_rgb
+from mien.core.settings import Progress
+from mien.datasets.faces import hold_out
+from mien.datasets.photos import read_photos
 from mien.datasets.portraits import Portrait, read_portraits
 from mien.errors import FileError, NoFaceError
 from mien.media.canvas import Canvas
@@ -26,17 +25,17 @@ from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.model_files.store import download
 from mien.training.analysis.diagnostics import POINTS_CAPTION, dotted, landmark_figures
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Export, Losses, Recipe, collate
 from mien.training.reference.fan_net import Fan
 from mien.training.reference.keypoints_net import PointNet, ResNet18, imm_net, nose_net
-
-log = logging.getLogger(__name__)
+from mien.training.settings import TrainSettings
 
 IMAGENET_WEIGHTS = "hf://timm/resnet18.a1_in1k/model.safetensors"
 NOSE_TIPS = {1: 0, 58: 52, 68: 30}  # by the number of points
-HOLD_OUT_EVERY, WHOLE_PHOTO_TRAINING_SHARE = 25, 0.8
+WHOLE_PHOTO_TRAINING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ def augmented(
 ) -> tuple[np.ndarray, np.ndarray]:
     size, points = len(example.crop), example.points
     # Boxes found in use are not quite where the labels put them.
-    jitter = rng.normal(0, 0.015, 3) * size * (method.framing is not None)
+    jitter = rng.normal(0, 0.015, 3) * size if method.framing else np.zeros(3)
     matrix = square_crop(
         (size - 1) / 2 + jitter[:2], size + jitter[2] * 2, math.radians(rng.uniform(-1, 1) * method.degrees), size
     )
@@ -96,54 +95,45 @@ def face_box(canvas: Canvas, portrait: Portrait, analyser: FaceAnalyser) -> np.n
     if not (faces := analyser.faces(canvas)):
         raise NoFaceError(portrait.path, "shows no face that mien can find")
     middle = portrait.landmarks.mean(axis=0)
-    return box_around(
-        min((face.landmarks for face in faces), key=lambda points: np.hypot(*(points.mean(axis=0) - middle)))
-    )
+    return box_around(min(faces, key=lambda face: np.hypot(*(face.landmarks.mean(axis=0) - middle))).landmarks)
 
 
 class KeypointsRecipe(Recipe):
     preview_caption = f"Held-out faces. {POINTS_CAPTION}"
     net: PointNet
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.arch, self.method, portraits = settings.arch, METHODS[settings.arch], read_portraits(*sources)
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        self.arch, self.method, source = settings.arch, METHODS[settings.arch], settings.sources[0]
+        portraits, self.analyser = read_portraits(*settings.sources), FaceAnalyser()
         count = len(portraits[0].landmarks)
         if self.arch == "nose" and count not in NOSE_TIPS:
-            raise FileError(sources[0], f"has {count} points to a face, and which is the nose tip is not known")
+            raise FileError(source, f"has {count} points to a face, and which is the nose tip is not known")
         self.chosen = [NOSE_TIPS[count]] if self.arch == "nose" else list(range(count))
         self.net = self.method.net(len(self.chosen))
-        if isinstance(self.net, ResNet18):
+        if isinstance(self.net, ResNet18) and not settings.start_from:
             self.net.start_from(load_file(download(IMAGENET_WEIGHTS)))
-        self.examples, self.held_out = self.split(self.load(portraits, progress), sources[0])
+        examples = list(read_photos([(each.path, each) for each in portraits], self.crop, progress))
+        self.examples, self.held_out = self.split(examples, source)
         self.mean_shape = np.mean([each.points for each in self.examples], axis=0)
         self.order, self.batch_size = mirror_order(self.mean_shape), self.method.batch_size
         if not isinstance(self.net, Fan):
             with torch.no_grad():  # starting from the mean shape saves the first epochs
                 self.net.head.weight.mul_(0.1)  # type: ignore[union-attr,operator]
                 self.net.head.bias.copy_(torch.as_tensor((self.mean_shape / self.net.size - 0.5) * 4).flatten())  # type: ignore
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        to_channels_last(self.net)
         self.optimiser = Optimiser(self.net, self.method.rate, adam_only=True)
         self.total_steps = self.method.epochs * math.ceil(len(self.examples) / self.batch_size)
         self.unit = "% of eye distance" if len(self.chosen) == 68 else "% of face width"
         self.unseen: list[int] = []  # in this epoch
         self.found: np.ndarray = np.empty(0)
 
-    def load(self, portraits: list[Portrait], progress: Progress) -> list[Example]:
-        examples, analyser, size = [], FaceAnalyser(), self.net.size
-        for done, portrait in enumerate(portraits, 1):
-            try:
-                canvas = Canvas.of(read_rgb(portrait.path))
-                box, (width, height) = face_box(canvas, portrait, analyser), canvas.size_wh
-                whole = square_crop((np.array([width, height]) - 1) / 2, max(width, height * 4 / 3), 0, size)
-                matrix = self.method.framing.matrix(box, size) if self.method.framing else whole
-                points = transform(matrix, portrait.landmarks[self.chosen])
-                examples.append(
-                    Example(zero_filled(canvas, matrix, size), points, transform(matrix, box.reshape(2, 2)).ravel())
-                )
-            except FileError as error:
-                log.warning("%s", error)
-            progress("Reading photos", done, len(portraits))
-        return examples
+    def crop(self, image: np.ndarray, portrait: Portrait) -> Example:
+        canvas, size = Canvas.of(image), self.net.size
+        box, (width, height) = face_box(canvas, portrait, self.analyser), canvas.size_wh
+        whole = square_crop((np.array([width, height]) - 1) / 2, max(width, height * 4 / 3), 0, size)
+        matrix = self.method.framing.matrix(box, size) if self.method.framing else whole
+        points = transform(matrix, portrait.landmarks[self.chosen])
+        return Example(zero_filled(canvas, matrix, size), points, transform(matrix, box.reshape(2, 2)).ravel())
 
     def split(self, examples: list[Example], source: Path) -> tuple[list[Example], list[Example]]:
         if len(examples) < 2:
@@ -151,32 +141,26 @@ class KeypointsRecipe(Recipe):
         if self.method.framing is None:  # IMM's photos are in order of person, so the last are strangers
             first = int(len(examples) * WHOLE_PHOTO_TRAINING_SHARE)
             return examples[:first], examples[first:]
-        return [each for index, each in enumerate(examples) if index % HOLD_OUT_EVERY], examples[::HOLD_OUT_EVERY]
+        return hold_out(examples)
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         self.unseen = self.unseen or rng.permutation(len(self.examples)).tolist()
         batch, self.unseen = self.unseen[: self.batch_size], self.unseen[self.batch_size :]
-        crops, points = zip(
-            *(augmented(self.examples[index], self.method, self.order, rng) for index in batch), strict=True
-        )
+        crops, points = collate(augmented(self.examples[index], self.method, self.order, rng) for index in batch)
         with autocast(self.method.framing is not None):
-            loss = self.net.loss(torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(points)).float())
+            loss = self.net.loss(crops, points.float())
         self.optimiser.update(loss, progress)
         return {"training loss": loss}
 
     def predicted(self, examples: list[Example]) -> np.ndarray:
+        crops = torch.as_tensor(np.stack([each.crop for each in examples]))
         with autocast(isinstance(self.net, Fan)):
-            return torch.cat(
-                [self.net(part) for part in torch.as_tensor(np.stack([each.crop for each in examples])).split(8)]
-            ).numpy(force=True)
+            return torch.cat([self.net(part) for part in crops.split(8)]).numpy(force=True)
 
     def errors(self, found: np.ndarray) -> np.ndarray:
         true = np.array([each.points for each in self.held_out])
-        units = (
-            eye_distance(true)
-            if len(self.chosen) == 68
-            else np.array([each.box[2] - each.box[0] for each in self.held_out])
-        )
+        widths = np.array([each.box[2] - each.box[0] for each in self.held_out])
+        units = eye_distance(true) if len(self.chosen) == 68 else widths
         return np.linalg.norm(found - true, axis=-1).mean(axis=1) / units * 100
 
     def validate(self) -> dict[str, float]:
@@ -192,12 +176,10 @@ class KeypointsRecipe(Recipe):
             [dotted(each.crop, each.points, found) for each, found in zip(shown, self.predicted(shown), strict=True)], 4
         )
 
-    def figures(self) -> dict[str, np.ndarray]:
+    def draw_figures(self) -> dict[str, np.ndarray]:
         rng = np.random.default_rng(0)
-        inputs = [
-            augmented(self.examples[index], self.method, self.order, rng)
-            for index in rng.integers(len(self.examples), size=8)
-        ]
+        chosen = rng.integers(len(self.examples), size=8)
+        inputs = [augmented(self.examples[index], self.method, self.order, rng) for index in chosen]
         cases = [(each.crop, each.points, found) for each, found in zip(self.held_out, self.found, strict=True)]
         return landmark_figures(self.net, inputs, cases, self.errors(self.found), self.unit)
 
@@ -208,13 +190,13 @@ class KeypointsRecipe(Recipe):
         right, down = np.median(((self.net.size - 1) / 2 - (boxes[:, :2] + boxes[:, 2:]) / 2) / sides, axis=0)
         return BoxFraming(float(np.median(self.net.size / sides.sum(axis=1))), float(right), float(down))
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="landmarks",
             name=self.arch,
             description=f"Places {len(self.chosen)} points on a face, by the {self.arch} network",
             data=f"{len(self.examples)} faces with labelled points",
-            licence="That of the photos and points" + ", and of ImageNet" * isinstance(self.net, ResNet18),
+            licence="That of the photos and points" + (", and of ImageNet" if self.arch == "resnet18" else ""),
             arch=BOX_ARCH,
             size=self.net.size,
             defaults=asdict(self.method.framing or self.usual_framing()),

@@ -1,6 +1,5 @@
 """`mien train mtcnn`: the reference cascade. Each network learns from the windows that the one before finds hardest."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -15,17 +14,19 @@ from mien.analysis.landmarks import Square
 from mien.analysis.mtcnn import INPUT_SIZES, STEP, WINDOW, square_matrix, squared
 from mien.core.face import LEFT_EYE, RIGHT_EYE, SURE
 from mien.core.geometry import overlaps, warp
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
 from mien.datasets.wider import CREDIT, Scene
 from mien.media.canvas import Canvas
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Export, Losses, Recipe, collate
 from mien.training.reference.mtcnn_net import CascadeNet
+from mien.training.settings import TrainSettings
 
 NEGATIVE, PARTIAL, POSITIVE = 0.3, 0.4, 0.6  # overlaps with the nearest face
 NEAR_FACES, PROPOSED, KEPT_SHARE = 10, 10, 0.6  # windows from each photo, and the share that the last network sees
@@ -44,10 +45,10 @@ class MtcnnRecipe(Recipe):
     preview_caption = "Held-out windows, from the most face-like to the least, as the last network ranks them."
     net: CascadeNet
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.pool, self.landmarker = ScenePool(sources), FaceAnalyser().landmarker
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        self.pool, self.landmarker = ScenePool(settings.sources), FaceAnalyser().landmarker
         self.points: dict[tuple[Path, int], np.ndarray] = {}
-        self.net = CascadeNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.net = to_channels_last(CascadeNet())
         self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.02)
         self.held_out = self.batch(self.pool.held_out(24), np.random.default_rng(0))
 
@@ -55,9 +56,8 @@ class MtcnnRecipe(Recipe):
         """Model-labelled, by the bundled landmarker; not numbers where it is unsure."""
         if (scene.path, index) not in self.points:
             (fit,) = self.landmarker(Canvas.of(image), [Square.within(Detection.upright(scene.boxes[index], 1))])
-            five = np.array(
-                [fit.points[LEFT_EYE].mean(axis=0), fit.points[RIGHT_EYE].mean(axis=0), *fit.points[[30, 48, 54]]]
-            )
+            eyes = [fit.points[eye].mean(axis=0) for eye in (LEFT_EYE, RIGHT_EYE)]
+            five = np.array([*eyes, *fit.points[[30, 48, 54]]])
             self.points[scene.path, index] = five if fit.confidence > SURE else five * np.nan
         return self.points[scene.path, index]
 
@@ -82,12 +82,8 @@ class MtcnnRecipe(Recipe):
         if len(usable):
             near = squared(usable[rng.integers(len(usable), size=NEAR_FACES)])
             sides, spread = near[:, 2:3] - near[:, :1], rng.choice([0.05, 0.1, 0.2], (NEAR_FACES, 1))
-            shifts = np.tile(rng.normal(0, 1, (NEAR_FACES, 2)), 2) + (rng.normal(0, 1, (NEAR_FACES, 1)) + 0.7) * [
-                1,
-                1,
-                -1,
-                -1,
-            ]
+            moves, growth = rng.normal(0, 1, (NEAR_FACES, 2)), rng.normal(0, 1, (NEAR_FACES, 1)) + 0.7
+            shifts = np.hstack([moves + growth, moves - growth])
             squares = np.vstack([squares, squared(near + shifts * spread * sides)])
         results = []
         for square, overlap in zip(squares, overlaps(squares, scene.boxes), strict=True):
@@ -100,9 +96,8 @@ class MtcnnRecipe(Recipe):
             results.append((augment.relight(warp(image, square_matrix(square, 48), (48, 48)), rng, 0.6), target))
         return results
 
-    def batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        crops, targets = zip(*(window for photo in photos for window in self.windows(*photo, rng)), strict=True)
-        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(targets))
+    def batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> list[Tensor]:
+        return collate(window for photo in photos for window in self.windows(*photo, rng))
 
     def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
         losses = {}
@@ -120,9 +115,9 @@ class MtcnnRecipe(Recipe):
                 crops, targets = crops[kept], targets[kept]
         return losses
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         losses = self.losses(*self.batch(self.pool.draw(rng, PHOTOS_PER_STEP, fresh=2), rng))
-        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        self.optimiser.update(losses, progress)
         return losses
 
     def validate(self) -> dict[str, float]:
@@ -133,7 +128,7 @@ class MtcnnRecipe(Recipe):
         ranked = crops[self.net.stages[2](crops)[:, 0, 0, 0].argsort(descending=True)]
         return cv2.resize(contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="detector",
             name="mtcnn",
@@ -143,9 +138,6 @@ class MtcnnRecipe(Recipe):
             arch="mtcnn",
             defaults=DEFAULTS,
         )
-        crops = {
-            name: torch.zeros((2, size, size, 3), dtype=torch.uint8)
-            for name, size in INPUT_SIZES.items()
-            if name != "pixels"
-        }
+        _, *sizes = INPUT_SIZES.items()
+        crops = {name: torch.zeros((2, size, size, 3), dtype=torch.uint8) for name, size in sizes}
         return {"model.onnx": Export(self.net, ("cells", "rows_24", "rows_48"), card, crops)}

@@ -1,20 +1,18 @@
 """`mien train blender`: GP-GAN's small network (Wu et al. 2019), which makes a pasted face look natural."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import cv2
 import numpy as np
 
 from mien.core.face import mean_face_framing
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.faces import faces_by_source
+from mien.datasets.faces import read_faces
 from mien.model_files.card import Card
 from mien.training.critics import patch_critic
 from mien.training.recipe import Export
 from mien.training.repair.nets import UNet
 from mien.training.repair.recipe import Pair, RepairRecipe
+from mien.training.settings import TrainSettings
 
 SIZE = 64
 FRAMING = mean_face_framing(SIZE, 1.3, outline=True)
@@ -24,8 +22,8 @@ ADVERSARIAL = 0.002
 class BlenderRecipe(RepairRecipe):
     batch_size = 16
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        faces = [face for each in faces_by_source(sources, FRAMING, settings, progress) for face in each]
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        faces = [face for each in read_faces(settings.sources, FRAMING, settings.minutes, progress) for face in each]
         masked = [np.dstack([face.crop, face.mask]) for face in faces]
         super().__init__(masked, UNet(48, 64, 64), 2e-3, adversary=(patch_critic(2, 16), ADVERSARIAL))
 
@@ -39,7 +37,7 @@ class BlenderRecipe(RepairRecipe):
         inside = cv2.erode((picture[..., 3] > 127).astype(np.uint8), np.ones((rng.choice([1, 3, 5]),) * 2))
         return cv2.copyTo(other, inside, sound.copy()), sound
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="blender",
             name="blender",

@@ -4,16 +4,15 @@ from abc import abstractmethod
 
 import cv2
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from mien.datasets.faces import held_apart
+from mien.datasets.faces import hold_out_few
 from mien.media.sheet import contact_sheet
-from mien.training.blocks import to_planes
+from mien.training.blocks import to_channels_last, to_planes
 from mien.training.losses import PerceptualLoss, least_squares
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Recipe
+from mien.training.recipe import Losses, Recipe, collate
 from mien.training.repair.nets import Repairer
 
 Pair = tuple[np.ndarray, np.ndarray]  # damaged, and sound
@@ -38,15 +37,13 @@ class RepairRecipe(Recipe):
         """`perceptual`, and the number in `adversary`, weigh those losses."""
         self.repairer, self.adversary, rng = repairer, adversary, np.random.default_rng(0)
         self.perceptual = (PerceptualLoss(), perceptual) if perceptual else None
-        self.pictures, held_out = held_apart(pictures)
+        self.pictures, held_out = hold_out_few(pictures)
         self.held_out = self.batch(held_out, rng)
-        self.net = nn.ModuleList([repairer, *(adversary or ())[:1]])
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.net = to_channels_last(nn.ModuleList([repairer, adversary[0]] if adversary else [repairer]))
         self.optimiser = Optimiser(repairer, rate, 0.02)
         if adversary:
-            self.optimiser = GanOptimisers(
-                self.optimiser, Optimiser(adversary[0], 2e-4, adam_only=True, betas=(0.5, 0.99))
-            )
+            critic_optimiser = Optimiser(adversary[0], 2e-4, adam_only=True, betas=(0.5, 0.99))
+            self.optimiser = GanOptimisers(self.optimiser, critic_optimiser)
 
     @abstractmethod
     def pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair: ...
@@ -56,11 +53,9 @@ class RepairRecipe(Recipe):
         return ((drawn - true).square().mean((1, 2, 3)) + 1e-5).sqrt().mean()
 
     def batch(self, pictures: list[np.ndarray], rng: np.random.Generator) -> list[Tensor]:
-        return [
-            torch.as_tensor(np.stack(side)) for side in zip(*(self.pair(each, rng) for each in pictures), strict=True)
-        ]
+        return collate(self.pair(each, rng) for each in pictures)
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         chosen = rng.integers(len(self.pictures), size=self.batch_size)
         damaged, sound = self.batch([self.pictures[index] for index in chosen], rng)
         with autocast():
@@ -73,12 +68,11 @@ class RepairRecipe(Recipe):
                 critic, weight = self.adversary
                 on_true, on_drawn = critic(true), critic(drawn)
                 losses["adversarial loss"] = least_squares(on_drawn, True) * weight
-        total = torch.stack(list(losses.values())).sum()
         if isinstance(self.optimiser, GanOptimisers):
-            losses["critic loss"] = least_squares(on_true, True) + least_squares(on_drawn, False)
-            self.optimiser.update_both(total, losses["critic loss"], progress)
-        else:
-            self.optimiser.update(total, progress)
+            critic_loss = least_squares(on_true, True) + least_squares(on_drawn, False)
+            self.optimiser.update_both(losses, critic_loss, progress)
+            return losses | {"critic loss": critic_loss}
+        self.optimiser.update(losses, progress)
         return losses
 
     def rows(self, count: int | None = None) -> list[np.ndarray]:

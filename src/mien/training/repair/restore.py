@@ -1,23 +1,21 @@
 """`mien train restore`: sharp faces from soft, noisy and compressed ones."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
 import cv2
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mien.core.face import mean_face_framing
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
 from mien.datasets import augment
-from mien.datasets.faces import faces_by_source
+from mien.datasets.faces import read_faces
 from mien.model_files.card import Card
 from mien.training.blocks import oval
 from mien.training.losses import structural_difference
 from mien.training.recipe import Export
 from mien.training.repair.nets import Repairer, UNet
 from mien.training.repair.recipe import Pair, RepairRecipe, random_part
+from mien.training.settings import TrainSettings
 
 SIZE, PART = 256, 128
 FRAMING = mean_face_framing(SIZE, 1.5, outline=True)
@@ -41,8 +39,8 @@ class Restoration(nn.Module):
 class RestoreRecipe(RepairRecipe):
     batch_size = 8
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        faces = [face for each in faces_by_source(sources, FRAMING, settings, progress) for face in each]
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        faces = [face for each in read_faces(settings.sources, FRAMING, settings.minutes, progress) for face in each]
         sharp = [face for face in faces if face.side >= SIZE] or faces
         super().__init__([face.crop for face in sharp], UNet(64, 96, 96), 2e-3)
 
@@ -57,7 +55,7 @@ class RestoreRecipe(RepairRecipe):
         new, old = (each / 2 + 0.5 for each in (drawn, true))
         return super().difference(drawn, true) + structural_difference(new, old, torch.ones_like(new[:, :1])) * 0.1
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="restore",
             name="restore",

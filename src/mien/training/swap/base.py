@@ -1,27 +1,30 @@
 """`mien train base`: what swaps start from. It learns to paint each photo of a person from their other photos."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from mien.core.face import MIRRORED
-from mien.core.settings import Progress, TrainSettings
+from mien.core.settings import Progress
+from mien.datasets.faces import hold_out
 from mien.datasets.gallery import GALLERY_NAME, read_gallery, write_gallery
 from mien.datasets.person import swap_framing
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
+from mien.training.blocks import to_channels_last
 from mien.training.critics import patch_critic
 from mien.training.losses import PerceptualLoss, least_squares, structural_difference
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast, on_gpu
-from mien.training.recipe import Export, Recipe
+from mien.training.recipe import Export, Losses, Recipe
+from mien.training.settings import TrainSettings
 from mien.training.swap.base_net import Base, Likeness, disguised_openings, merged
 from mien.training.swap.guides import BLACK, MARGIN, SIZE, Guide, Guides, unit_points
 from mien.training.swap.losses import MID_TONE, light_gain
+from mien.training.warm_start import ModelWeights
 from mien.training.warps import resized
 
 VIEWS = 4  # of each person in a batch
@@ -46,9 +49,11 @@ class SelfPortrait(nn.Module):
 
 
 class BaseRecipe(Recipe):
+    optimiser: GanOptimisers
     preview_caption = "People not trained on: a photo, painted from their other photos, and with the next face."
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
+    def __init__(self, settings: TrainSettings, progress: Progress) -> None:
+        sources = settings.sources
         packed = sources[0] if sources[0].suffix == ".npz" else settings.folder / GALLERY_NAME
         if not packed.exists():
             write_gallery(sources, packed, swap_framing(SIZE), progress)
@@ -58,21 +63,27 @@ class BaseRecipe(Recipe):
         everyone = [photos for photos in everyone if len(photos) > 1]
         if len(everyone) < 2:
             raise FileError(sources[0], "needs several people, each with more than one photo of their face")
-        self.people = [photos for number, photos in enumerate(everyone) if number % HOLD_OUT_EVERY]
-        self.held_out = np.array([np.resize(photos, VIEWS) for photos in everyone[::HOLD_OUT_EVERY][:MOST_HELD_OUT]])
+        self.people, held_out = hold_out(everyone, HOLD_OUT_EVERY, MOST_HELD_OUT)
+        self.held_out = np.array([np.resize(photos, VIEWS) for photos in held_out])
         self.batch_size = VIEWS * (48 if on_gpu() else 4)
         self.base, self.critic = Base(), patch_critic(width=48)
-        self.weights = WEIGHTS | settings.tuning
+        self.weights = {**WEIGHTS, **settings.tuning}
         self.perceptual = PerceptualLoss() if self.weights["perceptual"] else None
         both_ways = torch.cat([self.points, self.mirrored(self.points)])
         self.base.shapes.learn(unit_points(both_ways, SIZE), torch.cat([people, -1 - people]))
-        self.guide = Guide(self.base.shapes)
-        self.net = nn.ModuleDict({"base": self.base, "critic": self.critic})
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.optimiser = self.rivals = GanOptimisers(
+        self.net = to_channels_last(nn.ModuleDict({"base": self.base, "critic": self.critic}))
+        self.optimiser = GanOptimisers(
             Optimiser(self.base, 1.5e-3, 0.05, betas=(0.85, 0.99)),
             Optimiser(self.critic, 3e-4, adam_only=True, betas=(0.5, 0.99)),
         )
+
+    @cached_property
+    def guide(self) -> Guide:
+        """Made on first use, since a checkpoint or an earlier model brings its own statistics of shape."""
+        return Guide(self.base.shapes)
+
+    def start_from(self, weights: ModelWeights) -> None:
+        weights.load(self.base, r"base\.")
 
     @staticmethod
     def mirrored(points: Tensor) -> Tensor:
@@ -108,10 +119,11 @@ class BaseRecipe(Recipe):
         with autocast():
             for part in self.critic:
                 planes = part(planes)
-                results += [planes] * isinstance(part, nn.LeakyReLU)
+                if isinstance(part, nn.LeakyReLU):
+                    results.append(planes)
         return [*results, planes]
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         people = [self.people[index] for index in rng.integers(len(self.people), size=self.batch_size // VIEWS)]
         planes, bare, points = self.varied(
             *self.batch(np.array([np.resize(rng.permutation(each), VIEWS) for each in people]))
@@ -134,17 +146,17 @@ class BaseRecipe(Recipe):
                 pair = (each.contiguous(memory_format=torch.channels_last) for each in (face, true))
                 losses["perceptual"] = self.perceptual(*pair).float()
         if progress < CRITIC_FROM:
-            self.rivals.generator.update(self.weighed(losses), progress)
+            self.optimiser.generator.update(self.weighed(losses), progress)
             return {f"{name} loss": value for name, value in losses.items()}
         (*on_face, fake), (*on_true, real) = self.verdicts(face), self.verdicts(true)
         features = [(first - second.detach()).abs().mean() for first, second in zip(on_face, on_true, strict=True)]
         losses |= {"realism": least_squares(fake, True), "feature": torch.stack(features).float().mean()}
         critic_loss = least_squares(fake, False) + least_squares(real, True)
-        self.rivals.update_both(self.weighed(losses), critic_loss, progress)
+        self.optimiser.update_both(self.weighed(losses), critic_loss, progress)
         return {f"{name} loss": value for name, value in (losses | {"critic": critic_loss}).items()}
 
-    def weighed(self, losses: dict[str, Tensor]) -> Tensor:
-        return torch.stack([value * self.weights[name] for name, value in losses.items()]).sum()
+    def weighed(self, losses: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: value * self.weights[name] for name, value in losses.items()}
 
     def held_out_faces(self) -> list[Tensor]:
         """The photos; each painted from its person's others; and with the next person painted on it."""
@@ -164,7 +176,7 @@ class BaseRecipe(Recipe):
         tiles = torch.cat([part.flatten(0, 1) for part in rows.split(12, 1)]).permute(0, 2, 3, 1)
         return contact_sheet(list(tiles.numpy(force=True)), min(rows.shape[1], 12))
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
         card = Card(
             task="base",
             name="base",

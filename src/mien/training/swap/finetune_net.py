@@ -88,7 +88,7 @@ class Finisher(nn.Module):
         return retouched(rough, output, guides)
 
 
-class TailoredNet(nn.Module):
+class FinetuneNet(nn.Module):
     def __init__(self, base: Base, likeness: Likeness, size: int) -> None:
         super().__init__()
         self.guide, self.painter, self.size = Guide(base.shapes), base.painter, size
@@ -106,7 +106,7 @@ class TailoredNet(nn.Module):
         painted = self.painter(self.likeness(who), guides.halved(), functional.avg_pool2d(seen, 2))
         return self.finisher(painted, who, guides, seen)
 
-    def only(self, person: int, seen: Tensor) -> "TailoredNet":
+    def only(self, person: int, seen: Tensor) -> "FinetuneNet":
         """A copy without the other person's likeness. What was seldom `seen` is speckled, and so is smoothed."""
 
         def own(maps: Tensor, spread: float) -> Tensor:
@@ -132,7 +132,7 @@ def moved_and_repainted() -> tuple[Tensor, Tensor]:
 class Direction(nn.Module):
     """Paints one person on a face as that face lies, and then moves it all to their build."""
 
-    def __init__(self, net: TailoredNet, tone: Tensor, known: Tensor, pull: Tensor, push: Tensor) -> None:
+    def __init__(self, net: FinetuneNet, tone: Tensor, known: Tensor, pull: Tensor, push: Tensor) -> None:
         """Points move by `push`, less `pull` times where they are."""
         super().__init__()
         self.net, self.tone, self.known, self.pull, self.push = net, tone[:, None, None] + BLACK, known, pull, push

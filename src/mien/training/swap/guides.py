@@ -45,6 +45,14 @@ def openings(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
     return torch.minimum(left, right), mouth
 
 
+def open_windows(eyes: Tensor, mouth: Tensor, margin: Tensor | float = MARGIN) -> tuple[Tensor, Tensor, Tensor]:
+    """From those distances to maps of 0 to 1: where the face's own colours are seen, and its eyes and mouth kept."""
+    in_eyes, in_mouth = (
+        ((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True)
+    )
+    return ((margin - torch.minimum(eyes, mouth)) * 0.5).clamp(0, 1), in_eyes, in_mouth
+
+
 def logarithms(planes: Tensor, tone: Tensor) -> Tensor:
     return (planes + BLACK).div_(tone).log_()
 
@@ -137,7 +145,7 @@ class Guide(nn.Module):
         """From (N, 3, side, side) values of 0 to 255, and points in their pixels."""
         points = unit_points(points, side)
         to_rest, (eyes, mouth) = shifts(points, self.rest, SNUG), openings(points, side)
-        window = ((margin - torch.minimum(eyes, mouth)) * 0.5).clamp(0, 1)
+        window, in_eyes, in_mouth = open_windows(eyes, mouth, margin)
         x, y = (to_rest + places(CELLS)).split(1, 1)
         cells, covered = (functional.avg_pool2d(each, side // CELLS) for each in (planes, window))
         skin = (1 - x * x * 3 - y * y * 2.2).relu() * (1 - covered) + 1e-6
@@ -145,22 +153,8 @@ class Guide(nn.Module):
         tone = (cells * skin).sum((2, 3), keepdim=True) + BLACK
         light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (logarithms(cells, tone)[:, 1:2] * skin)).sum((2, 3))
         gestures = (points - self.rest).flatten(1) @ self.to_gestures
-        in_eyes, in_mouth = (
-            ((rim - each) * (1 / 1.5)).clamp(0, 1) for rim, each in zip(KEPT_RIMS, (eyes, mouth), strict=True)
-        )
-        return Guides(
-            points,
-            to_rest,
-            gestures,
-            light * 20,
-            tone,
-            skin,
-            logarithms(planes, tone),
-            window,
-            in_eyes,
-            in_mouth,
-            mouth,
-        )
+        own = logarithms(planes, tone)
+        return Guides(points, to_rest, gestures, light * 20, tone, skin, own, window, in_eyes, in_mouth, mouth)
 
     def at_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
         """`maps` of the crop, laid on the face at rest."""

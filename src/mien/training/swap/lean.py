@@ -9,13 +9,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.core.geometry import square_crop, warp
-from mien.core.settings import TrainSettings
 from mien.datasets.augment import wobbled
-from mien.datasets.person import Sitter
+from mien.datasets.person import PersonDataset
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
+from mien.training.settings import SwapSettings
 from mien.training.swap.lean_net import SEEN_SIZE, SIZE, Direction, SwapNet
-from mien.training.swap.method import Attempt, Batch, Method
+from mien.training.swap.recipe import Batch, Reconstruction, SwapRecipe
+from mien.training.warm_start import ModelWeights
 
 SHARPEN = 0.6  # about as much as drawing and pasting soften a face
 OFFSET_NOISE, EXTRAS_NOISE = 0.15, 1.0  # pixels; standard deviations
@@ -31,7 +33,7 @@ def disguised(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return 255 * cv2.pow(small / 255, math.exp(rng.normal(0, 0.15))) * (1 + light[..., None] * 0.04)
 
 
-def toned(person: Sitter, picks: np.ndarray) -> Tensor:
+def toned(person: PersonDataset, picks: np.ndarray) -> Tensor:
     """What the decoder should draw. Pasting puts the light back, so it need not learn how that varied."""
     faces = []
     for crop, tone in zip(person.crops[picks], person.tones[picks], strict=True):
@@ -40,13 +42,13 @@ def toned(person: Sitter, picks: np.ndarray) -> Tensor:
     return torch.as_tensor(np.stack(faces)).permute(0, 3, 1, 2).contiguous() / 255
 
 
-class Lean(Method):
+class LeanRecipe(SwapRecipe):
     net: SwapNet
 
-    def __init__(self, people: list[Sitter], settings: TrainSettings) -> None:
-        self.people, self.net = people, SwapNet().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def build(self, settings: SwapSettings) -> None:
+        self.net = to_channels_last(SwapNet())
         with torch.no_grad():
-            for person, decoder in zip(people, self.net.decoders, strict=True):
+            for person, decoder in zip(self.people, self.net.decoders, strict=True):
                 first = np.arange(len(person.crops))[:256]
                 mean = torch.cat([toned(person, first), torch.as_tensor(person.masks[first, :1]) / 127.5 - 1], 1)
                 decoder.still.copy_(functional.pixel_unshuffle(mean.mean(0), 2))  # type: ignore[operator,union-attr]
@@ -54,7 +56,7 @@ class Lean(Method):
                 decoder.head.bias.zero_()  # type: ignore[operator,union-attr]
         self.optimiser = Optimiser(self.net, rate=3e-3)
 
-    def attempt(self, batch: Batch, rng: np.random.Generator) -> Attempt:
+    def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction:
         picks = list(zip(self.people, batch.picks, strict=True))
         seen = np.stack([disguised(crop, rng) for person, own in picks for crop in person.crops[own]])
         drawn, offsets = [], []
@@ -73,13 +75,16 @@ class Lean(Method):
             "mask loss": functional.binary_cross_entropy_with_logits(logit * 4, batch.mask) * 0.5,
             "shape loss": functional.smooth_l1_loss(torch.cat(offsets), true_offsets.flatten(1), beta=0.5) * 2,
         }
-        return Attempt(face, torch.cat([toned(*each) for each in picks]), losses)
+        return Reconstruction(face, torch.cat([toned(*each) for each in picks]), losses)
 
-    def swapped(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
+    def swap(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
         with autocast():
             return Direction(self.net, source, target)(planes.permute(0, 2, 3, 1), points)[0].permute(0, 3, 1, 2)
 
-    def direction(self, source: int, target: int) -> Direction:
+    def load_direction(self, weights: ModelWeights, source: int, target: int) -> None:
+        weights.load(Direction(self.net, source, target))
+
+    def build_direction(self, source: int, target: int) -> Direction:
         person = self.people[target]
         known = np.random.default_rng(0).choice(
             len(person.crops), min(len(person.crops), REPERTOIRE), False, person.chances

@@ -4,41 +4,46 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mien.core.settings import TrainSettings
 from mien.datasets.augment import wobbled
-from mien.datasets.person import Sitter
+from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.swap.method import Attempt, Batch, Method
+from mien.training.settings import SwapSettings
 from mien.training.swap.original_net import SIZE, Direction, OriginalNet
+from mien.training.swap.recipe import Batch, Reconstruction, SwapRecipe
+from mien.training.warm_start import ModelWeights
 
 WARP = SIZE * 5 / 256  # pixels
 
 
-class Original(Method):
+class OriginalRecipe(SwapRecipe):
     net: OriginalNet
-    closing_seconds = 7.0
+    export_seconds, crop_size = 7.0, SIZE
 
-    def __init__(self, people: list[Sitter], settings: TrainSettings) -> None:
-        self.people = people
-        self.net = OriginalNet(settings.arch.endswith("lowmem"), bool(settings.tuning["mask-branch"]))
-        self.net.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def build(self, settings: SwapSettings) -> None:
+        self.net = to_channels_last(OriginalNet(settings.arch.endswith("lowmem"), bool(settings.tuning["mask-branch"])))
         self.optimiser = Optimiser(self.net, rate=1e-4, adam_only=True, betas=(0.5, 0.99))
 
-    def attempt(self, batch: Batch, rng: np.random.Generator) -> Attempt:
+    def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction:
         crops = [crop for person, own in zip(self.people, batch.picks, strict=True) for crop in person.crops[own]]
         seen = torch.as_tensor(np.stack([wobbled(crop, rng, WARP) for crop in crops])).permute(0, 3, 1, 2) / 255
         with autocast():
             drawn = torch.cat([self.net.decoded(code, who) for who, code in enumerate(self.net.encoder(seen).chunk(2))])
         losses = {"mask loss": (drawn[:, 3:] - batch.mask).square().mean()} if self.net.maskers else {}
-        return Attempt(drawn[:, :3], batch.planes / 255, losses)
+        return Reconstruction(drawn[:, :3], batch.planes / 255, losses)
 
-    def compared(self, drawn: Tensor, true: Tensor, weight: Tensor) -> dict[str, Tensor]:
+    def compare(self, drawn: Tensor, true: Tensor, weight: Tensor) -> dict[str, Tensor]:
         return {"pixel loss": (drawn - true).abs().mean() * 10}
 
-    def swapped(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
+    def swap(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
         with autocast():
             return self.net.decoded(self.net.encoder(planes / 255), target)[:, :3] * 255
 
-    def direction(self, source: int, target: int) -> Direction:
+    def build_direction(self, source: int, target: int) -> Direction:
         return Direction(self.net, target)
+
+    def load_direction(self, weights: ModelWeights, source: int, target: int) -> None:
+        weights.load(self.net.encoder, r"encoder\.")
+        weights.load(self.net.decoders[target], r"decoders\.\d\.")
+        if self.net.maskers:
+            weights.load(self.net.maskers[target], r"maskers\.\d\.")

@@ -1,6 +1,7 @@
 """`mien train swap`: two people's faces, each to be drawn with another's expressions."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +9,52 @@ import torch
 from torch import Tensor, nn
 
 from mien.analysis.analyser import FaceAnalyser
+from mien.analysis.card_portraits import identity_in
 from mien.analysis.faceset import Sample
 from mien.core.face import Patch
-from mien.core.settings import Progress, TrainSettings
-from mien.datasets.person import Sitter, chosen_person, swap_framing
+from mien.core.settings import Progress
+from mien.datasets.person import PersonDataset, choose_person, swap_framing
+from mien.errors import FileError
+from mien.evaluation.advice import ERROR, missing_footage, worth_of_time
+from mien.evaluation.swaps import Swap, results_of, swap_scores, views_of
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
+from mien.training.losses import structural_difference
 from mien.training.processor import on_gpu
-from mien.training.recipe import Export, Recipe
-from mien.training.swap.advice import ERROR, missing_footage, worth_of_time
-from mien.training.swap.finetune import Tailored
-from mien.training.swap.lean import Lean
+from mien.training.recipe import Export, Losses, Recipe, collate, to_patches
+from mien.training.settings import SwapSettings
 from mien.training.swap.losses import cycle_loss, masked, style_loss
-from mien.training.swap.method import OUTPUTS, Batch, Method
-from mien.training.swap.original import Original
-from mien.training.swap.original_net import SIZE as ORIGINAL_SIZE
-from mien.training.swap.scores import Swap, results_of, swap_scores, views_of
+from mien.training.warm_start import ModelWeights
 
-METHODS: dict[str, Callable[[list[Sitter], TrainSettings], Method]] = {
-    "": Tailored,
-    "lean": Lean,
-    "original": Original,
-    "original-lowmem": Original,
-}
+OUTPUTS = ("face", "alpha", "detail", "flow", "fine")
 SHOWN, MOST_SCORED = 8, 64
+
+
+@dataclass(frozen=True)
+class Batch:
+    """As many faces of each person, one person after the other."""
+
+    picks: list[np.ndarray]  # indices into each person's samples
+    planes: Tensor  # (N, 3, size, size), 0 to 255
+    points: Tensor  # (N, 68, 2), in the crop's pixels
+    mask: Tensor  # (N, 1, size, size), 0 to 1
+    weight: Tensor  # the same, greater on eyes and mouth
+
+    @classmethod
+    def of(cls, people: list[PersonDataset], picks: list[np.ndarray]) -> "Batch":
+        crops, points, masks = collate(
+            (one.crops[at], one.points[at], one.masks[at]) for one, own in zip(people, picks, strict=True) for at in own
+        )
+        return cls(picks, crops.permute(0, 3, 1, 2).contiguous().float(), points, *(masks * (1 / 255)).split(1, 1))
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    """Each face of a batch as its own person's side of the network draws it, and as it should."""
+
+    drawn: Tensor  # (N, 3, size, size), 0 to 1
+    true: Tensor
+    losses: Losses = field(default_factory=dict)  # those that only this network has
 
 
 def spread(samples: list[Sample], count: int) -> list[Sample]:
@@ -41,47 +64,89 @@ def spread(samples: list[Sample], count: int) -> list[Sample]:
 def swap_of(direction: nn.Module) -> Swap:
     @torch.no_grad()
     def swap(crops: np.ndarray, points: np.ndarray) -> list[Patch]:
-        outputs = direction.eval()(torch.as_tensor(crops), torch.as_tensor(points).float())
-        return [
-            Patch(*layers) for layers in zip(*(each.contiguous().numpy(force=True) for each in outputs), strict=True)
-        ]
+        return to_patches(direction.eval()(torch.as_tensor(crops), torch.as_tensor(points).float()))
 
     return swap
 
 
 class SwapRecipe(Recipe):
-    preview_caption = "Frames that were not trained on, each above its swap: first person A, then person B."
-    names: tuple[str, ...] = ("A", "B")
+    """What every swap network shares, so that each loss works with all. Of one person it makes a face for anyone."""
 
-    def __init__(self, sources: Sequence[Path], settings: TrainSettings, progress: Progress) -> None:
-        self.analyser, self.tuning = FaceAnalyser(), settings.tuning
-        self.framing = swap_framing(ORIGINAL_SIZE if settings.arch.startswith("original") else settings.size)
-        self.people = [
-            Sitter(
-                source, chosen_person(source, who, self.framing.size, self.analyser, settings, progress), self.analyser
-            )
-            for source, who in zip(sources, settings.who or [None] * len(sources), strict=True)
-        ]
-        self.method = METHODS[settings.arch](self.people, settings)
-        self.batch_size = 64 if on_gpu() else self.method.batch_size
-        self.net, self.optimiser, self.total_steps = self.method.net, self.method.optimiser, self.method.total_steps
-        self.closing_seconds = self.method.closing_seconds * len(sources) + 1
-        self.pairs = [(source, len(sources) - 1 - source) for source in range(len(sources))]
+    preview_caption = "Frames, held out where there were enough, each above what the model draws on it."
+    batch_size = 16  # on a processor
+    export_seconds = 2.0  # for each model file
+    crop_size: int | None = None  # where the network fixes it
+    terms = ""  # for the card, beyond those of the footage
 
-    def step(self, rng: np.random.Generator, progress: float) -> dict[str, Tensor]:
+    def __init__(self, settings: SwapSettings, progress: Progress) -> None:
+        self.analyser, self.tuning, count = FaceAnalyser(), settings.tuning, len(settings.sources)
+        self.framing, self.people = swap_framing(self.crop_size or settings.size), list[PersonDataset]()
+        for source, who in zip(settings.sources, settings.who or [None] * count, strict=True):
+            photo = Path(who) if who else None
+            samples = choose_person(source, photo, self.framing.size, self.analyser, settings.minutes, progress)
+            self.people.append(PersonDataset(source, samples, self.analyser))
+        self.names, self.pairs = "AB"[-count:], [(source, count - 1 - source) for source in range(count)]
+        self.closing_seconds = self.export_seconds * count + 1
+        self.build(settings)
+        if on_gpu():
+            self.batch_size = 64
+
+    @abstractmethod
+    def build(self, settings: SwapSettings) -> None:
+        """Make `net` and `optimiser`, for `people`."""
+
+    @abstractmethod
+    def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction: ...
+
+    @abstractmethod
+    def swap(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
+        """(N, 3, size, size) values of 0 to 255, with the `target` person's face, in a form that has gradients."""
+
+    @abstractmethod
+    def build_direction(self, source: int, target: int) -> nn.Module:
+        """From `pixels` and `points` to the first few of OUTPUTS."""
+
+    @abstractmethod
+    def load_direction(self, weights: ModelWeights, source: int, target: int) -> None: ...
+
+    def finish_direction(self, source: int, target: int) -> nn.Module:
+        """As `build_direction`, for the model file."""
+        return self.build_direction(source, target)
+
+    def choose_defaults(self, target: int) -> dict[str, float]:
+        return {}
+
+    def compare(self, drawn: Tensor, true: Tensor, weight: Tensor) -> Losses:
+        return {
+            "pixel loss": ((drawn - true).abs().sum(1, keepdim=True) * weight).mean() * 10,
+            "structure loss": structural_difference(drawn, true, weight) * 6,
+        }
+
+    def start_from(self, weights: ModelWeights) -> None:
+        """An earlier swap goes on as the direction that draws the same person."""
+        card, origin = weights.model.card, weights.model.origin
+        source, target = self.pairs[-1 if card.name == "b-to-a" else 0]
+        if (drawn := identity_in(card.likeness, origin, self.analyser)) is not None:
+            source, target = max(self.pairs, key=lambda pair: self.people[pair[1]].identity @ drawn)
+            if not self.analyser.embedder.same_person(self.people[target].identity, drawn):
+                raise FileError(origin, "draws someone other than the people in this footage")
+        if card.size != self.framing.size:
+            raise weights.refuse()
+        self.load_direction(weights, source, target)
+
+    def step(self, rng: np.random.Generator, progress: float) -> Losses:
         count, tuning = self.batch_size // len(self.people), self.tuning
         batch = Batch.of(self.people, [rng.choice(len(one.samples), count, p=one.chances) for one in self.people])
-        attempt = self.method.attempt(batch, rng)
+        attempt = self.reconstruct(batch, rng)
         drawn, true = (masked(each, batch.mask, tuning["masked"]) for each in (attempt.drawn, attempt.true))
-        losses = self.method.compared(drawn, true, batch.weight) | attempt.losses
+        losses = self.compare(drawn, true, batch.weight) | attempt.losses
         if tuning.get("style"):
-            losses["style loss"] = (
-                style_loss(drawn, true, tuning["style-blur"], int(tuning["style-window"])) * tuning["style"]
-            )
+            blur, window = tuning["style-blur"], int(tuning["style-window"])
+            losses["style loss"] = style_loss(drawn, true, blur, window) * tuning["style"]
         if tuning.get("cycle"):
             trip = (masked(each / 255, batch.mask, tuning["masked"]) for each in (self.returned(batch), batch.planes))
             losses["cycle loss"] = cycle_loss(*trip) * tuning["cycle"]
-        self.optimiser.update(torch.stack(list(losses.values())).sum(), progress)
+        self.optimiser.update(losses, progress)
         return losses
 
     def returned(self, batch: Batch) -> Tensor:
@@ -90,17 +155,16 @@ class SwapRecipe(Recipe):
         for (own, other), planes, points, mask in zip(
             self.pairs, batch.planes.chunk(2), batch.points.chunk(2), batch.mask.chunk(2), strict=True
         ):
-            there = planes.lerp(self.method.swapped(planes, points, own, other).float(), mask)
-            faces.append(self.method.swapped(there, points, other, own))
+            there = planes.lerp(self.swap(planes, points, own, other).float(), mask)
+            faces.append(self.swap(there, points, other, own))
         return torch.cat(faces)
 
     def validate(self) -> dict[str, float]:
         errors = []
         for who, person in enumerate(self.people):
             samples = spread(person.held_out, SHOWN)
-            for sample, result in zip(
-                samples, results_of(swap_of(self.method.direction(who, who)), samples), strict=True
-            ):
+            results = results_of(swap_of(self.build_direction(who, who)), samples)
+            for sample, result in zip(samples, results, strict=True):
                 errors.append(np.average(np.abs(result - sample.crop.astype(int)).mean(2), weights=sample.mask + 1e-3))
         return {ERROR: float(np.mean(errors))}
 
@@ -108,20 +172,18 @@ class SwapRecipe(Recipe):
         tiles = []
         for source, target in self.pairs:
             samples = spread(self.people[source].held_out, SHOWN)
-            tiles += [each.crop for each in samples] + results_of(
-                swap_of(self.method.direction(source, target)), samples
-            )
+            tiles += [each.crop for each in samples]
+            tiles += results_of(swap_of(self.build_direction(source, target)), samples)
         return contact_sheet(tiles, SHOWN)
 
-    def advice(self, history: list[dict[str, float]], steps: int) -> list[str]:
+    def advise(self, history: list[dict[str, float]], steps: int) -> list[str]:
         gaps = [missing_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
-        return [line for lines in gaps for line in lines] + [
-            worth_of_time(self.people, history, steps >= self.total_steps)
-        ]
+        time = worth_of_time(self.people, history, steps >= self.total_steps)
+        return [*(line for lines in gaps for line in lines), time]
 
-    def export(self, source: int, target: int, name: str, description: str) -> Export:
+    def export_direction(self, source: int, target: int, name: str, description: str) -> Export:
         self.net.eval()
-        direction, samples = self.method.finished(source, target), self.people[source].held_out[:MOST_SCORED]
+        direction, samples = self.finish_direction(source, target), self.people[source].held_out[:MOST_SCORED]
         scores = swap_scores(swap_of(direction), samples, views_of(self.people[target].samples), self.analyser)
         counts = [f"{one.count} faces of person {who}" for who, one in zip(self.names, self.people, strict=True)]
         card = Card(
@@ -129,22 +191,22 @@ class SwapRecipe(Recipe):
             name=name,
             description=description,
             data=" and ".join(counts),
-            licence="That of the footage, and of the people in it" + self.method.terms,
+            licence="That of the footage, and of the people in it" + self.terms,
             size=self.framing.size,
             anchors=self.framing.anchors,
-            defaults=self.method.defaults(target) | ({"anyone": 1} if source == target else {}),
+            defaults=self.choose_defaults(target) | ({"anyone": 1} if source == target else {}),
             scores=scores,
             subject=() if source == target else self.people[source].portraits(),
             likeness=self.people[target].portraits(),
         )
-        crops, points = (
-            torch.as_tensor(each[[0, 0]]) for each in (self.people[source].crops, self.people[source].points)
-        )
+        crops, points = collate([(self.people[source].crops[0], self.people[source].points[0])] * 2)
         with torch.no_grad():
             return Export(direction, OUTPUTS[: len(direction.eval()(crops, points))], card, {"points": points})
 
-    def exports(self) -> dict[str, Export]:
+    def export(self) -> dict[str, Export]:
+        if len(self.people) == 1:
+            return {"model.onnx": self.export_direction(0, 0, "face", "Gives anyone the face of person B")}
         return {
-            "a-to-b.onnx": self.export(0, 1, "a-to-b", "Gives person A the face of person B"),
-            "b-to-a.onnx": self.export(1, 0, "b-to-a", "Gives person B the face of person A"),
+            "a-to-b.onnx": self.export_direction(0, 1, "a-to-b", "Gives person A the face of person B"),
+            "b-to-a.onnx": self.export_direction(1, 0, "b-to-a", "Gives person B the face of person A"),
         }

@@ -3,8 +3,8 @@
 import numpy as np
 
 from mien.core.face import eye_distance
-from mien.datasets.person import Sitter
-from mien.training.swap.scores import lid_gaps, lip_gaps
+from mien.datasets.person import PersonDataset
+from mien.evaluation.swaps import lid_gaps, lip_gaps
 
 ERROR = "held-out error, levels of 255"
 TURNED, TILTED = 12, 8  # degrees
@@ -13,7 +13,7 @@ SMALL_SIDE = 96
 STILL_GAINING = 0.02
 
 
-def missing_footage(name: str, person: Sitter) -> list[str]:
+def missing_footage(name: str, person: PersonDataset) -> list[str]:
     (yaw, pitch), points = person.poses.T, person.points
     widths = np.linalg.norm(points[:, 54] - points[:, 48], axis=1) / eye_distance(points)
     shown = {
@@ -27,14 +27,14 @@ def missing_footage(name: str, person: Sitter) -> list[str]:
     }
     advice = []
     if missing := [kind for kind, frames in shown.items() if not frames.any()]:
-        kinds = ", ".join(missing[:-1]) + " or " * (len(missing) > 1) + missing[-1]
+        kinds = " or ".join(", ".join(missing).rsplit(", ", 1))
         advice.append(f"{name} has no frames {kinds}. Adding some would help where the swap must show that.")
     if person.side < SMALL_SIDE:
         advice.append(f"{name}'s face is only about {person.side * 0.8:.0f} px wide. Closer footage would be sharper.")
     return advice
 
 
-def worth_of_time(people: list[Sitter], history: list[dict[str, float]], exhausted: bool) -> str:
+def worth_of_time(people: list[PersonDataset], history: list[dict[str, float]], exhausted: bool) -> str:
     if not all(person.has_spare for person in people):
         return "More pictures would help, more than time. There are too few to hold any out, so the scores flatter."
     if exhausted:

@@ -6,16 +6,15 @@ from importlib.resources import files
 from pathlib import Path
 
 import cv2
+import numpy as np
 from jinja2 import Environment
 from matplotlib.figure import Figure
 
-from mien.core.files import write_whole
 from mien.model_files.card import Card
-from mien.training.checkpoint import RunState
-from mien.training.recipe import Recipe
+from mien.model_files.run_state import RunState
 
 
-def curves_png(history: list[dict[str, float]]) -> bytes:
+def plot_curves(history: list[dict[str, float]]) -> bytes:
     names = [name for name in history[-1] if name != "seconds"]
     figure = Figure(figsize=(3.2 * len(names), 2.8))
     figure.subplots_adjust(left=0.2 / len(names), right=0.98, bottom=0.18, wspace=0.3)
@@ -28,18 +27,24 @@ def curves_png(history: list[dict[str, float]]) -> bytes:
     return picture.getvalue()
 
 
-def write_report(folder: Path, state: RunState, cards: dict[str, Card], recipe: Recipe, advice: list[str]) -> None:
+def render_report(
+    folder: Path,
+    state: RunState,
+    cards: dict[str, Card],
+    caption: str,
+    figures: dict[str, np.ndarray],
+    advice: list[str],
+) -> str:
     previews = sorted((folder / "previews").glob("*.jpg"))
     environment = Environment(autoescape=True)
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    page = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8")).render(
+    return environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8")).render(
         state=state,
         cards=cards,
-        caption=recipe.preview_caption,
+        caption=caption,
         advice=advice,
-        curves=curves_png(state.history),
-        figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in recipe.figures().items()},
+        curves=plot_curves(state.history),
+        figures={title: cv2.imencode(".png", picture[..., ::-1])[1] for title, picture in figures.items()},
         first=previews[0].read_bytes(),
         last=previews[-1].read_bytes(),
     )
-    write_whole(folder / "report.html", page.encode(errors="replace"))

@@ -14,11 +14,11 @@ from mien.analysis.identity import unit
 from mien.analysis.landmarks import Square
 from mien.core.face import Patch, eye_distance
 from mien.core.settings import ModelName, Progress
-from mien.editing.blend import swapped
+from mien.datasets.augment import draw_oval
+from mien.editing.blend import apply_swap
 from mien.editing.edits import Edit
 from mien.media.canvas import Canvas
 from mien.model_files.store import load_model
-from mien.training.blocks import oval
 
 BATCH, MOST_FRAMES, MOST_VIEWS = 16, 600, 16
 SKIN = np.array([170, 130, 110])
@@ -37,7 +37,8 @@ def results_of(swap: Swap, samples: Sequence[Sample]) -> list[np.ndarray]:
         batch = samples[start : start + BATCH]
         patches = swap(np.stack([each.crop for each in batch]), np.stack([each.landmarks for each in batch]))
         results += [
-            swapped(patch, each.crop, each.mask / np.float32(255)) for each, patch in zip(batch, patches, strict=True)
+            apply_swap(patch, each.crop, each.mask / np.float32(255))
+            for each, patch in zip(batch, patches, strict=True)
         ]
     return results
 
@@ -74,7 +75,7 @@ def texture_scores(samples: Sequence[Sample], results: list[np.ndarray]) -> dict
 def features_of(views: Iterable[View], analyser: FaceAnalyser) -> np.ndarray:
     """An identity for each, from its features alone: hair and skin tone would sway it, and a swap changes neither."""
     framing, rows = analyser.embedder.framing, []
-    window = oval(framing.size, 0.32, 0.36, 0.52).numpy(force=True)[..., None]
+    window = draw_oval(framing.size, 0.32, 0.36, 0.52)[..., None]
     for canvas, points in views:
         crop = canvas.crop(framing.matrix(points), (framing.size, framing.size)) + np.float32(1)
         relative = crop / np.average(crop, (0, 1), np.broadcast_to(window, crop.shape))

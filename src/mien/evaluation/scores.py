@@ -23,10 +23,10 @@ from mien.datasets.portraits import read_portraits
 from mien.datasets.wider import read_wider
 from mien.editing.upscaler import Upscaler
 from mien.errors import FileError, UsageError
+from mien.evaluation.swaps import score_swap
 from mien.media.canvas import Canvas
 from mien.media.sources import media_in
 from mien.model_files.store import load_model
-from mien.training.swap.scores import score_swap
 
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
 MISS_ERROR = 10.0

@@ -1,0 +1,65 @@
+"""What every way of learning a look shares: two unpaired sets of faces, and a model file for each direction."""
+
+from abc import abstractmethod
+
+from torch import nn
+
+from mien.core.face import mean_face_framing
+from mien.core.settings import Progress
+from mien.datasets.attributes import split_by
+from mien.datasets.faces import hold_out_few, read_faces
+from mien.errors import UsageError
+from mien.model_files.card import Card
+from mien.training.recipe import Export, Recipe
+from mien.training.settings import LookSettings
+from mien.training.warm_start import ModelWeights
+
+FRAMING = mean_face_framing(128, 1.45, outline=True)
+FURTHEST_YAW = 37  # as `pose_of` reads a profile
+FILE_STEMS = ("a-to-b", "b-to-a")
+
+
+class DomainsRecipe(Recipe):
+    outputs: tuple[str, ...]
+
+    def __init__(self, settings: LookSettings, progress: Progress) -> None:
+        sources = settings.sources
+        if not settings.attribute and sources[1].suffix.lower() in (".txt", ".csv"):
+            raise UsageError(f"{sources[1]}: a table needs --attribute, to say which column to learn")
+        parts = split_by(sources[0], sources[1], settings.attribute) if settings.attribute else None
+        sets = read_faces([sources[0]] * 2 if parts else sources, FRAMING, settings.minutes, progress, parts)
+        self.faces, self.held_out = zip(*map(hold_out_few, sets), strict=True)
+        self.attribute, self.names = settings.attribute, settings.names or FILE_STEMS
+
+    @abstractmethod
+    def build_direction(self, direction: int) -> nn.Module:
+        """From `pixels` to `outputs`. Direction 0 is from set A to set B."""
+
+    def choose_direction(self, weights: ModelWeights) -> int:
+        """An earlier look goes on as the direction of the same name, or else as the first."""
+        return int(weights.model.card.name == self.names[1])
+
+    def export(self) -> dict[str, Export]:
+        return {
+            f"{stem}.onnx": Export(self.build_direction(direction), self.outputs, self.make_card(direction))
+            for direction, stem in enumerate(FILE_STEMS)
+        }
+
+    def make_card(self, direction: int) -> Card:
+        sets, credit, terms = ("of set B", "of set A"), "", ""
+        if self.attribute:
+            sets = f"with {self.attribute}", f"without {self.attribute}"
+            credit, terms = (
+                ", such as those of CelebA (Liu et al., 2015)",
+                ": CelebA is for non-commercial research only",
+            )
+        return Card(
+            task="look",
+            name=self.names[direction],
+            description=f"A look: makes a face more like those {sets[direction]}",
+            data=f"{len(self.faces[0])} faces {sets[1]} and {len(self.faces[1])} {sets[0]}{credit}",
+            licence=f"That of the photos{terms}",
+            size=FRAMING.size,
+            anchors=FRAMING.anchors,
+            defaults={"furthest_yaw": FURTHEST_YAW},
+        )
