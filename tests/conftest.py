@@ -1,4 +1,6 @@
 import os
+import re
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -11,6 +13,24 @@ from support import ffmpeg, flat_model
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+ABSENT = [name for name in ("torch", "ray", "dlib") if not find_spec(name)]  # some systems have no wheels for these
+
+
+def skip_if_absent(report):
+    for name in ABSENT if report.failed else ():
+        if re.search(f"(No module named '|this needs ){name}\\b", report.longreprtext):
+            report.outcome, report.longrepr = "skipped", (report.fspath, 0, f"needs {name}")
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return skip_if_absent((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return skip_if_absent((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)

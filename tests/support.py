@@ -69,7 +69,9 @@ def tags(path):
 
 
 def run_mien(*arguments, **options):
-    return subprocess.run([*MIEN, *map(str, arguments)], capture_output=True, text=True, errors="replace", **options)
+    return subprocess.run(
+        [*MIEN, *map(str, arguments)], capture_output=True, encoding="utf-8", errors="replace", **options
+    )
 
 
 def landmarks(source):

@@ -1,7 +1,7 @@
 """`mien inspect`."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -9,20 +9,10 @@ import mien
 from mien.cli.reporting import print_fields, reporting
 
 
-def phrase_credentials(credentials: dict[str, Any]) -> dict[str, Any]:
-    """Without what is said twice, and with no word that sounds more certain than it is."""
-    fields = {name: credentials[name] for name in ("state", "changed_since_signing", "signer")}
-    if credentials["warnings"] and credentials["state"] != "Invalid":
-        fields["state"] = "Broken history"
-    if not credentials["signer_known"]:
-        fields["signer"] = f'unknown, calls itself "{fields["signer"]}"' if fields["signer"] else "unknown"
-    for number, step in enumerate(credentials["history"], 1):
-        fields[f"step {number}"] = {name: value for name, value in step.items() if value}
-    return fields
-
-
 def inspect(file: str, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
     """Show a model's card, or a photo's or video's Content Credentials."""
+    from mien.media.credentials.history import phrase_credentials
+
     with reporting():
         facts = mien.inspect(file)
         credentials = facts.get("credentials")

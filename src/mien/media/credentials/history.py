@@ -146,3 +146,16 @@ def describe_credentials(path: Path, kind: str) -> dict[str, Any] | None:
         "warnings": list(dict.fromkeys([*map(explain, last.problems), *warnings])),
         "history": list(map(asdict, steps)),
     }
+
+
+def phrase_credentials(credentials: dict[str, Any]) -> dict[str, Any]:
+    """A description for people: no codes, and no word that sounds more certain than it is."""
+    fields = {name: credentials[name] for name in ("state", "changed_since_signing", "signer")}
+    if credentials["warnings"] and credentials["state"] != "Invalid":
+        fields["state"] = "Broken history"
+    if not credentials["signer_known"]:
+        fields["signer"] = f'unknown, calls itself "{fields["signer"]}"' if fields["signer"] else "unknown"
+    for number, step in enumerate(credentials["history"], 1):
+        problems = [f"the file {text}" for text in dict.fromkeys(map(explain, step["problems"]))]
+        fields[f"step {number}"] = {name: value for name, value in (step | {"problems": problems}).items() if value}
+    return fields
