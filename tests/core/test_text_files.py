@@ -23,6 +23,7 @@ SAVED = {
         "file,Hat\nä.jpg,0.0\nb.jpg,1.0\n",
         "sep=,\nfile,Hat\nä.jpg,-1\nb.jpg,1\n",
         "sep=;\nfile;Hat\nä.jpg;-1,00\nb.jpg;1,00\n",
+        ",Hat,file\n0,0,ä.png\n1,1e0,b.png\n",
         "My hats,\n,\nfile,Hat\nä.jpg,N\nb.jpg,Y\n",
     ],
 )
