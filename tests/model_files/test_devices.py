@@ -1,6 +1,9 @@
 """Choosing what runs the models and what encodes the video."""
 
+import os
 import re
+import subprocess
+import sys
 
 import av
 import numpy as np
@@ -130,3 +133,10 @@ def test_drawing_and_listing_find_faces_once(clip, tmp_path, monkeypatch):
     once = len(runs)
     mien.overlay(clip, tmp_path / "a.mp4", on_faces=listed.append)
     assert [found.to_dict() for found in listed] == expected and len(runs) == 2 * once
+
+
+@pytest.mark.slow
+def test_telemetry_is_turned_off_by_the_call_that_windows_builds_need():
+    script = "import onnxruntime as o; o.disable_telemetry_events = lambda: print('off'); import mien.model_files.store"
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment).split() == [b"off"]

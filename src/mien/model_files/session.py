@@ -32,7 +32,7 @@ AUTOMATIC = ("cuda", "directml")
 DIRECTML_LOCK = threading.Lock()  # its sessions share a device, which takes one call at a time
 
 
-def providers_for(device: str) -> list[str]:
+def choose_providers(device: str) -> list[str]:
     """The CPU comes last, for any operator that the device lacks."""
     check_choice("device", device, DEVICES)
     present = [name for name, (provider, _) in PROVIDERS.items() if provider in onnxruntime.get_available_providers()]
@@ -72,7 +72,7 @@ def start_session(content: bytes, providers: list[str]) -> onnxruntime.Inference
 
 def open_session(content: bytes, device: str) -> onnxruntime.InferenceSession:
     """On `device`. Only "auto" may fall back to the CPU, and it says so."""
-    providers = providers_for(device)
+    providers = choose_providers(device)
     try:
         session, cause = start_session(content, providers), "check its driver and libraries"
     except Exception as error:

@@ -14,7 +14,7 @@ CERTIFICATE_BEGINS = b"-----BEGIN CERTIFICATE-----"
 CURVE_ALGORITHMS = {256: "es256", 384: "es384", 521: "es512"}
 
 
-def new_identity() -> bytes:
+def create_identity() -> bytes:
     """A key, then its certificate and that of a throw-away authority, as PEM. C2PA refuses one that signs itself."""
     from cryptography import x509
     from cryptography.hazmat.primitives import hashes, serialization
@@ -50,21 +50,21 @@ def new_identity() -> bytes:
     return b"".join([secret, *chain])
 
 
-def own_identity() -> tuple[Path, bytes, bytes, str]:
+def load_own_identity() -> tuple[Path, bytes, bytes, str]:
     path = Path(os.environ.get("MIEN_HOME") or platformdirs.user_config_path("mien")) / "signer.pem"
     with blame(path, "cannot hold the signing key; set MIEN_HOME to a folder that can"):
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             handle, draft = tempfile.mkstemp(dir=path.parent)  # readable by its owner alone
             with os.fdopen(handle, "wb") as file:
-                file.write(new_identity())
+                file.write(create_identity())
                 os.fsync(file.fileno())
             Path(draft).replace(path)
         key, begins, chain = path.read_bytes().partition(CERTIFICATE_BEGINS)
     return path, begins + chain, key, "es256"
 
 
-def users_identity(certificate: Path, key: Path) -> tuple[Path, bytes, bytes, str]:
+def load_users_identity(certificate: Path, key: Path) -> tuple[Path, bytes, bytes, str]:
     from cryptography import x509
     from cryptography.hazmat.primitives import serialization
     from cryptography.hazmat.primitives.asymmetric import ec, rsa
@@ -87,6 +87,8 @@ def users_identity(certificate: Path, key: Path) -> tuple[Path, bytes, bytes, st
 def load_signer(certificate: Path | None, key: Path | None) -> c2pa.Signer:
     if (certificate is None) != (key is None):
         raise UsageError("a certificate and its key must be given together")
-    path, chain, secret, algorithm = users_identity(certificate, key) if certificate and key else own_identity()
+    path, chain, secret, algorithm = (
+        load_users_identity(certificate, key) if certificate and key else load_own_identity()
+    )
     with blame(path, "cannot be used for signing", c2pa.C2paError):
         return c2pa.Signer.from_info(c2pa.C2paSignerInfo(algorithm.encode(), chain, secret, None))
