@@ -17,6 +17,8 @@ from mien.model_files.card import CARD_KEY, Card
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 MIEN = [sys.executable, "-m", "mien"]
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals, modes, links or limits")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limits or its units of memory")
 
 
 def shared(name):

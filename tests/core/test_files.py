@@ -9,11 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support import posix_only
 
 import mien
 from mien.core.files import whole_file, whole_folder, write_whole
-
-has_modes = pytest.mark.skipif(sys.platform == "win32", reason="Windows has no modes")
 
 
 def mode(path):
@@ -38,7 +37,7 @@ def make_input(root, file_mode=0o644, folder_mode=0o755):
     return path
 
 
-@has_modes
+@posix_only
 @pytest.mark.parametrize(
     ("file_mode", "folder_mode", "expected"),
     [
@@ -63,7 +62,7 @@ def test_files_and_folders_are_no_wider_than_their_inputs(file_mode, folder_mode
     assert (mode(folder / "face"), mode(folder)) == expected
 
 
-@has_modes
+@posix_only
 def test_a_file_is_no_wider_than_the_one_it_replaces(public):
     (output := public / "output").touch(0o600)
     write_whole(output, b"new", [make_input(public)], overwrite=True)
@@ -77,7 +76,7 @@ def test_what_one_group_may_read_is_not_shown_to_another(public):
     assert mode(public / "output") == 0o600
 
 
-@has_modes
+@posix_only
 def test_an_edit_and_its_sidecar_are_as_private_as_the_photo(photo, model, public):
     (source := make_input(public, 0o600)).write_bytes(photo.read_bytes())
     mien.edit(source, model, public / "out" / "a.bmp")

@@ -8,7 +8,7 @@ import sys
 import c2pa
 import pytest
 from PIL import Image
-from support import ffmpeg, run_mien, state, tool
+from support import ffmpeg, linux_only, posix_only, run_mien, state, tool
 
 import mien
 from mien.media.credentials.keys import load_signer
@@ -196,7 +196,7 @@ for limit in (len(content) + 100, len(content) - 1, len(content) // 3):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a process's files")
+@posix_only
 @pytest.mark.parametrize("kind", ["PNG", "mp4"])
 def test_a_size_limit_is_given_as_the_cause(kind, clip, photo, tmp_path):
     command = [sys.executable, "-c", SIGN_UNDER_LIMITS, kind, photo if kind == "PNG" else clip]
@@ -262,7 +262,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory in Linux's units")
+@linux_only
 @pytest.mark.parametrize(("kind", "suffix"), [("mp4", ".mp4"), ("matroska", ".mkv")])
 def test_a_long_video_is_not_held_in_memory_to_be_signed(kind, suffix, clip, tmp_path):
     source, output = tmp_path / f"long{suffix}", tmp_path / f"signed{suffix}"
