@@ -54,6 +54,12 @@ def test_small_faces_close_ups_and_cut_faces_are_found(window, scale, astronaut)
     assert face.landmarks[30] / scale + window[:2] == pytest.approx(landmarks(astronaut)[30], abs=5)
 
 
+@pytest.mark.parametrize("frames", [1, 3])
+def test_the_box_of_a_face_at_the_edge_lies_inside_the_picture(frames, astronaut):
+    for (face,) in followed([astronaut[85:, 130:]] * frames):
+        assert face.box[:2].tolist() == [0, 0] and (face.box[2:] < (190, 171)).all()
+
+
 @pytest.mark.parametrize("detector", ["hog", "mtcnn"])
 def test_the_reference_detectors_lead_to_the_same_points(detector, astronaut):
     points = next(mien.detect(astronaut, detector=detector)).faces[0].landmarks

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from mien.analysis.box_points import BOX_ARCH, BoxLandmarker
 from mien.analysis.detect import Detector
 from mien.analysis.hog import Hog
@@ -75,11 +77,12 @@ class FaceAnalyser:
         ]
 
     def reported(self, canvas: Canvas, faces: list[Face]) -> list[Face]:
-        """With the points of the landmarker that was asked for."""
-        place = self.box_landmarker
-        return (
-            [replace(face, landmarks=place(canvas, box_around(face.landmarks))) for face in faces] if place else faces
-        )
+        """With boxes that lie inside the picture, and the points of the landmarker that was asked for."""
+        furthest = np.tile(canvas.size_wh, 2) - 1
+        faces = [replace(face, box=face.box.clip(0, furthest)) for face in faces]
+        if place := self.box_landmarker:
+            return [replace(face, landmarks=place(canvas, box_around(face.landmarks))) for face in faces]
+        return faces
 
     def identified(self, canvas: Canvas, face: Face) -> Face:
         return face if face.identity is not None else replace(face, identity=self.embedder(canvas, face.landmarks))

@@ -14,6 +14,7 @@ from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.identity import unit
 from mien.analysis.track import faces_in
 from mien.core.face import SURE, Face, Framing
+from mien.core.failures import attempt
 from mien.core.geometry import scale_of, transform
 from mien.core.settings import Progress
 from mien.core.threads import core_count, in_order
@@ -90,14 +91,11 @@ def gather_tracks(
     # Shuffled, so that stopping early leaves a fair sample.
     order = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))] if count else paths
 
-    def attempt(path: Path) -> list[list[Sample]] | FileError:
-        try:
-            return tracks_in(path, analyser, framing, share, deadline)
-        except FileError as error:
-            return error
+    def read(path: Path) -> list[list[Sample]] | FileError:
+        return attempt(lambda: tracks_in(path, analyser, framing, share, deadline), path)
 
     tracks: list[list[Sample]] = []
-    for done, result in enumerate(in_order(attempt, order, core_count(), core_count()), 1):
+    for done, result in enumerate(in_order(read, order, core_count(), core_count()), 1):
         if isinstance(result, FileError):
             if not source.is_dir():
                 raise result
@@ -145,5 +143,8 @@ def person_in(photo: Path, analyser: FaceAnalyser) -> np.ndarray:
     """The identity of the one person whom a photo plainly shows."""
     if not is_photo(media_kind(photo)):
         raise FileError(photo, "is a video, where a photo of one person is needed")
-    canvas = next(read_photo(photo).frames()).canvas
-    return analyser.embedder(canvas, intended_face(photo, canvas, analyser.faces(canvas), analyser).landmarks)
+    return identify_person(next(read_photo(photo).frames()).canvas, photo, analyser)
+
+
+def identify_person(canvas: Canvas, name: Path, analyser: FaceAnalyser) -> np.ndarray:
+    return analyser.embedder(canvas, intended_face(name, canvas, analyser.faces(canvas), analyser).landmarks)

@@ -1,10 +1,10 @@
-"""`mien train identity`: an embedding, by the large-margin cosine loss (Wang et al. 2018)."""
+"""`mien train identity`: an embedding, by the large-margin cosine loss (Wang et al. 2018), and from a teacher."""
 
 import math
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn import functional
 
 from mien.core.face import mean_face_framing
@@ -15,7 +15,8 @@ from mien.datasets.photos import read_people_faces
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
-from mien.training.analysis.identity_net import DIMENSIONS, SIZE, EmbedderNet
+from mien.training.analysis.dlib_teacher import DlibTeacher
+from mien.training.analysis.identity_net import DIMENSIONS, SIZE, IdentityNet
 from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
@@ -25,20 +26,48 @@ from mien.training.settings import TrainSettings
 FRAMING = mean_face_framing(SIZE, 1.2, outline=False)
 BORDER = 8
 KEPT = SIZE + 2 * BORDER
-HOLD_OUT_EVERY, MOST_HELD_OUT = 40, 2000  # people, and photos
+HOLD_OUT_EVERY, MOST_HELD_OUT = 40, 3200  # people, and photos
 SHARPNESS, MARGIN = 32.0, 0.3
-WRONG_MATCH_RATE = 0.002  # among held-out strangers, at the threshold
+STRANGERS = 8192  # other people whom each batch is told apart from
+TEACHER_WEIGHT = 16.0
+TAUGHT_MATCH = 0.6  # the cosine above which the teacher plainly sees one person
+WRONG_MATCH_RATE = 0.0005  # at the threshold, among held-out strangers of like lightness
 
 
 class Classifier(nn.Module):
     def __init__(self, people: int) -> None:
         super().__init__()
-        self.embedder = EmbedderNet()
+        self.embedder = IdentityNet()
         self.centres = nn.Parameter(torch.randn(people, DIMENSIONS) * 0.05)
 
 
-def keep_crop(image: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
-    return warp(image, translation(BORDER, BORDER) @ FRAMING.matrix(landmarks), (KEPT, KEPT))
+def whiten(embeddings: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """From the teacher's (N, 128) to unit vectors for each photo and each person, spread evenly over the sphere.
+
+    The teacher crowds together whoever it saw few of, and so takes dark-skinned strangers for one person more often.
+    """
+    counts = labels.bincount()[:, None]
+    centres = torch.zeros(len(counts), DIMENSIONS).index_add_(0, labels, embeddings) / counts
+    variances, axes = torch.linalg.eigh(centres.T.cov().double())
+    matrix = (axes * (variances + 0.15 * variances.mean()).rsqrt() @ axes.T).float()
+    photos, people = (functional.normalize((each - centres.mean(0)) @ matrix) for each in (embeddings, centres))
+    return photos, people
+
+
+def read_crops(settings: TrainSettings, progress: Progress) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each photo: its person, counted from 0; its (80, 80, 3) crop; and the teacher's embedding, if any."""
+    teacher = DlibTeacher() if settings.tuning["teacher"] else None
+
+    def prepare(image: np.ndarray, landmarks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        crop = warp(image, translation(BORDER, BORDER) @ FRAMING.matrix(landmarks), (KEPT, KEPT))
+        return crop, teacher.embed(image, landmarks) if teacher else np.empty(0)
+
+    found = read_people_faces(settings.sources, prepare, progress, settled=False)
+    people, labels = np.unique([person for person, _ in found], return_inverse=True)
+    if not 1 < len(people) < len(labels):
+        raise FileError(settings.sources[0], "needs several people, some with more than one photo of their face")
+    crops, embeddings = zip(*(face for _, face in found), strict=True)
+    return labels, np.stack(crops), np.stack(embeddings)
 
 
 class IdentityRecipe(Recipe):
@@ -47,18 +76,18 @@ class IdentityRecipe(Recipe):
     net: Classifier
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
-        found = read_people_faces(settings.sources, keep_crop, progress, settled=False)
-        people = max((person for person, _ in found), default=0) + 1
-        self.faces = [face for face in found if face[0] % HOLD_OUT_EVERY] or found
-        held_out = ([face for face in found if not face[0] % HOLD_OUT_EVERY] if people > 2 * HOLD_OUT_EVERY else found)[
-            :MOST_HELD_OUT
-        ]
-        self.held_out_labels = np.array([label for label, _ in held_out])
-        if not 1 < len(set(self.held_out_labels)) < len(held_out):
-            raise FileError(settings.sources[0], "needs several people, some with more than one photo of their face")
-        self.held_out = torch.as_tensor(np.stack([crop[BORDER:-BORDER, BORDER:-BORDER] for _, crop in held_out]))
-        self.net = to_channels_last(Classifier(people))
-        self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.15)
+        self.labels, self.crops, taught = read_crops(settings, progress)
+        people = int(self.labels.max()) + 1
+        spared = (self.labels % HOLD_OUT_EVERY == 0) & (people > 2 * HOLD_OUT_EVERY)
+        self.trained = np.flatnonzero(~spared)
+        held_out = (np.flatnonzero(spared) if spared.any() else self.trained)[:MOST_HELD_OUT]
+        self.held_out_labels = self.labels[held_out]
+        self.held_out = torch.as_tensor(self.crops[held_out, BORDER:-BORDER, BORDER:-BORDER])
+        self.net, self.targets = to_channels_last(Classifier(people)), None
+        if taught.size:
+            self.targets, centres = whiten(torch.as_tensor(taught), torch.as_tensor(self.labels))
+            self.net.centres.requires_grad_(False).copy_(centres)
+        self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.1)
         self.threshold = 1.0
 
     def sample(self, crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -69,24 +98,30 @@ class IdentityRecipe(Recipe):
             (SIZE, SIZE),
             sharp=True,
         )
-        if rng.random() < 0.3:
+        if rng.random() < 0.25:
             crop = augment.cover(crop, np.full_like(crop, rng.integers(0, 256, 3)), rng, 0.3)
         return augment.degrade(augment.relight(crop, rng, 0.7), rng, 2.2)[:, :: rng.choice([-1, 1])]
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
-        chosen = [self.faces[index] for index in rng.integers(len(self.faces), size=self.batch_size)]
-        labels = torch.tensor([label for label, _ in chosen])
+        chosen, people = rng.choice(self.trained, self.batch_size), len(self.net.centres)
+        crops = torch.as_tensor(np.stack([self.sample(self.crops[index], rng) for index in chosen]))
         with autocast():
-            embeddings = self.net.embedder.raw(
-                torch.as_tensor(np.stack([self.sample(crop, rng) for _, crop in chosen]))
-            )
-            cosines = (functional.normalize(embeddings) @ functional.normalize(self.net.centres).T).float()
-        cosines[torch.arange(len(labels)), labels] -= MARGIN * min(progress * 4, 1)
-        loss = functional.cross_entropy(cosines * SHARPNESS, labels)
-        self.optimiser.update(loss, progress)
-        return {"loss": loss}
+            embeddings = functional.normalize(self.net.embedder.raw(crops))
+        labels, strangers = self.labels[chosen], rng.choice(people, min(STRANGERS, people), replace=False)
+        own, others = (functional.normalize(self.net.centres[each]) for each in (labels, strangers))
+        same, losses = torch.as_tensor(labels[:, None] == strangers), {}
+        if self.targets is not None:
+            same |= own @ others.T > TAUGHT_MATCH  # one person may be in two sets
+            targets = self.targets[chosen]
+            trusted = (targets * own).sum(1) > TAUGHT_MATCH  # the teacher fails on profiles, for one
+            losses["teacher loss"] = ((1 - (embeddings * targets).sum(1)) * trusted).mean() * TEACHER_WEIGHT
+        right = (embeddings * own).sum(1, keepdim=True) - MARGIN * min(progress * 4, 1)
+        cosines = torch.cat([right, (embeddings @ others.T).masked_fill(same, -1)], 1)
+        losses["loss"] = -(cosines * SHARPNESS).log_softmax(1)[:, 0].mean()
+        self.optimiser.update(losses, progress)
+        return losses
 
-    def held_out_cosines(self, count: int) -> np.ndarray:
+    def compare_held_out(self, count: int) -> np.ndarray:
         with autocast():
             embeddings = functional.normalize(
                 torch.cat([self.net.embedder(part) for part in self.held_out[:count].split(64)])
@@ -94,24 +129,30 @@ class IdentityRecipe(Recipe):
         return (embeddings @ embeddings.T).numpy(force=True)
 
     def validate(self) -> dict[str, float]:
-        first, second = np.triu_indices(len(self.held_out), 1)
-        cosines = self.held_out_cosines(MOST_HELD_OUT)[first, second]
-        same = self.held_out_labels[first] == self.held_out_labels[second]
-        self.threshold = float(np.quantile(cosines[~same], 1 - WRONG_MATCH_RATE))
-        return {"held-out pairs matched": float(np.mean(cosines[same] > self.threshold))}
+        cosines = self.compare_held_out(MOST_HELD_OUT)
+        pairs, same = np.triu(np.ones_like(cosines, bool), 1), self.held_out_labels[:, None] == self.held_out_labels
+        lightness = self.held_out[:, 24:40, 16:48].float().mean((1, 2, 3)).numpy(force=True)
+        thirds = lightness.argsort().argsort() * 3 // len(lightness)
+        groups = [pairs, *(pairs & np.outer(thirds == third, thirds == third) for third in range(3))]
+        strangers = [cosines[group & ~same] for group in groups]
+        self.threshold = max(float(np.quantile(each, 1 - WRONG_MATCH_RATE)) for each in strangers if each.size)
+        matched = cosines[pairs & same] > self.threshold
+        return {"held-out pairs matched": float(matched.sum() / max(matched.size, 1))}
 
     def preview(self) -> np.ndarray:
-        cosines = self.held_out_cosines(200)
+        cosines = self.compare_held_out(200)
         nearest = np.argsort(-cosines[:: len(cosines) // 16 + 1], axis=1)[:, :4]
         return contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
 
     def export(self) -> dict[str, Export]:
+        teacher = "" if self.targets is None else ", and model-labelled by dlib's recogniser (King, 2017; CC0)"
         card = Card(
             task="identity",
             name="identity",
             description="Tells whether two faces are the same person's",
-            data=f"{len(self.faces)} faces labelled by person, such as those of CelebA (Liu et al., 2015)",
-            licence="That of the photos: CelebA is for non-commercial research only",
+            data=f"{len(self.trained)} faces labelled by person, such as those of CelebA (Liu et al., 2015), CelebA-HQ "
+            f"(Karras et al., 2018), FairFace (Kärkkäinen and Joo, 2021) and CFP (Sengupta et al., 2016){teacher}",
+            licence="That of the photos: CelebA is for non-commercial research only, and FairFace is CC BY 4.0",
             size=SIZE,
             anchors=FRAMING.anchors,
             defaults={"threshold": round(self.threshold, 3)},
