@@ -173,6 +173,12 @@ class Canvas:
     def paste(self, change: Change, matrix: np.ndarray) -> None:
         self.lay(self.coats(change, matrix), matrix)
 
+    def view_field(self, first_row: int) -> "Canvas":
+        """Every other row, as the same upright picture."""
+        to_field = np.array([[1, 0, 0], [0, 0.5, -first_row / 2], [0, 0, 1]])
+        planes = (Plane(plane.samples[first_row::2], to_field @ plane.from_upright) for plane in self.planes)
+        return replace(self, planes=tuple(planes))
+
     def split_fields(self, face: Face) -> list[tuple["Canvas", Face]]:
         """Each picture in which to change `face`, with its place there. A second field shows a later moment."""
         if self.second_field is None:

@@ -196,7 +196,7 @@ def test_other_containers_become_mp4_in_step(name, clip, model, tmp_path):
     output = mien.edit(source, model, tmp_path / "out.mp4")
     assert np.diff(frame_times(output)) == pytest.approx(np.diff(frame_times(source)), abs=0.002)
     assert_only_the_face_changed(source, output)
-    if streams(source, "a") and name != "old.wmv":  # WMA is re-encoded, and its packets do not compare
+    if name in ("old.avi", "old.flv"):  # the others are re-encoded, and their packets do not compare
         old, new = (float(streams(path, "v")[0]["start_time"]) - packets(path, "a")[0][0] for path in (source, output))
         assert new == pytest.approx(old, abs=0.025)
 
@@ -243,7 +243,7 @@ def test_damage_is_reported_and_keeps_sound_in_step(model, tmp_path, caplog):
     output = mien.edit(source, model, tmp_path / "out.mp4")
     assert "is damaged between 2.5" in caplog.text
     assert frame_times(output)[[0, 60, -1]] == pytest.approx([0, 2.4, 2.96], abs=0.001)
-    assert packets(output, "a")[-1][0] == pytest.approx(packets(source, "a")[-1][0], abs=0.002)
+    assert packets(output, "a")[-1][0] == pytest.approx(packets(source, "a")[-1][0], abs=0.024)  # a packet
 
 
 @pytest.mark.parametrize("name", ["hole.mp4", "hole.mkv", "hole.ts"])

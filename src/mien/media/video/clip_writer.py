@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 
 from mien.media.colours import BT709, video_colours
-from mien.media.video.encoders import Wrapper, quality_options
+from mien.media.video.encoders import quality_options
+from mien.media.video.formats import OutputFormat
+from mien.media.video.reader import samples_of
 
 BT709_CODE, SRGB_CODE, LIMITED_RANGE = 1, 13, 1
 
@@ -21,11 +23,16 @@ def video_planes(rgb: np.ndarray) -> list[np.ndarray]:
 
 
 def write_clip(
-    path: Path, wrapper: Wrapper, pictures: Iterable[Sequence[np.ndarray]], size: int, fps: float, quality: int | None
+    path: Path,
+    target: OutputFormat,
+    pictures: Iterable[Sequence[np.ndarray]],
+    size: int,
+    fps: float,
+    quality: int | None,
 ) -> None:
     """`pictures` are as `video_planes` gives them."""
-    encoder, options = wrapper.pictures[0], {"movflags": "+faststart"} if wrapper.muxer in ("mp4", "mov") else {}
-    with av.open(f"file:{path}", "w", wrapper.muxer, container_options=options) as output:
+    encoder, options = target.pictures[0], {"movflags": "+faststart"} if target.is_quicktime else {}
+    with av.open(f"file:{path}", "w", target.muxer, container_options=options) as output:
         stream = output.add_stream(
             encoder, Fraction(fps).limit_denominator(1001), quality_options(encoder, quality), width=size, height=size
         )
@@ -35,7 +42,7 @@ def write_clip(
         codec.color_trc, codec.color_range, codec.thread_type = SRGB_CODE, LIMITED_RANGE, "FRAME"
         for luma, chroma in pictures:
             frame = av.VideoFrame(size, size, "yuv420p")
-            for plane, samples in zip(frame.planes, (luma, *cv2.split(chroma)), strict=True):
-                np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width] = samples  # type: ignore[call-overload]
+            for plane, samples in zip(samples_of(frame), (luma, *cv2.split(chroma)), strict=True):
+                plane[:] = samples
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))

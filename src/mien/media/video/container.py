@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition, Stream
+from av.stream import Discard, Disposition, Stream
 
 from mien.errors import FileError, blame
 from mien.media.video.pyav import EXACT_TAGS
@@ -35,7 +35,7 @@ def picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
     stream = max(streams, key=lambda each: bool(each.disposition & Disposition.default))
     if stream.codec_context is None:
         raise FileError(path, "holds video in a codec that mien cannot decode")
-    if not 0 < stream.width * stream.height <= MOST_FRAME_PIXELS:
+    if not 0 < stream.codec_context.width * stream.codec_context.height <= MOST_FRAME_PIXELS:
         raise FileError(path, "has frames that are damaged, or over the limit of 8192 x 8192 pixels")
     return stream
 
@@ -47,6 +47,18 @@ def is_broadcast(container: InputContainer) -> bool:
 
 def clock_origin(container: InputContainer) -> Fraction:
     return Fraction(container.start_time or 0, av.time_base) if is_broadcast(container) else Fraction(0)
+
+
+def skip_others(container: InputContainer, streams: Sequence[Stream], *, keyframes_only: bool = False) -> None:
+    """Have a file with an index pass over all other packets unread."""
+    wanted = {stream.index: Discard.nonkey if keyframes_only else Discard.default for stream in streams}
+    for stream in container.streams if kind_of(container) in INDEXED else ():
+        stream.discard = wanted.get(stream.index, Discard.all)
+
+
+def read_first_packet(path: Path, stream: Stream) -> bytes:
+    with open_container(path) as container:
+        return bytes(next(container.demux(container.streams[stream.index])))
 
 
 def steady_packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:

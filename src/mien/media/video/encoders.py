@@ -2,52 +2,48 @@
 
 import logging
 import os
+import platform
 import struct
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import av
+from av.codec.codec import find_best_pix_fmt_of_list
 from av.codec.context import Flags
 from av.container import OutputContainer
 
 from mien.core.geometry import Size
-from mien.core.settings import EditSettings, check_choice
+from mien.core.settings import Encoding, check_choice
 from mien.core.system import core_count
 from mien.errors import FileError, MienError, blame
-from mien.media.video.container import VIDEO_ERRORS
-from mien.media.video.reader import Layout, Video
+from mien.media.video.container import VIDEO_ERRORS, kind_of, read_first_packet
+from mien.media.video.display import copy_display_hints, read_mastering_display
+from mien.media.video.formats import H26X, MASTERING, QUICKTIME_MASTERING, VIDEO_SUFFIXES, VP9, OutputFormat
+from mien.media.video.pyav import find_field_order
+from mien.media.video.reader import FULL_RANGE, RGB_MATRIX, Layout, Video
 
 log = logging.getLogger(__name__)
 
 DEFAULT_QUALITY = 80
 QUALITY_UNIT = 118  # FFmpeg's FF_QP2LAMBDA
 MOST_THREADS = 6  # each holds frames of its own, and more would only wait for faces
-CHANGING_HDR = ("DYNAMIC_HDR_PLUS", "DOVI_RPU_BUFFER", "DYNAMIC_HDR_VIVID")
+SOFTWARE = tuple(dict.fromkeys(encoder for target in VIDEO_SUFFIXES.values() for encoder in target.pictures))
+HARDWARE = tuple(f"{codec}_{maker}" for maker in ("nvenc", "qsv", "amf", "videotoolbox") for codec in ("h264", "hevc"))
+INTERLEAVED = {"yuv420p": "nv12", "yuv420p10le": "p010le"}  # the same samples, as graphics chips store them
+# FFmpeg picks a kind of DNxHD, whose number is in each frame's header, by its megabits a second.
+DNXHD_RATES = {1235: 175, 1237: 115, 1238: 175, 1241: 185, 1242: 120, 1243: 185, 1250: 90, 1251: 90, 1252: 60, 1253: 36}
 
 
 @dataclass(frozen=True)
-class Wrapper:
-    """A kind of output file, and the encoders that it takes."""
+class Codec:
+    """An encoder, and what it is to make."""
 
-    muxer: str
-    pictures: tuple[str, ...]
-    sound: str
-    subtitles: str
-
-
-MP4 = Wrapper("mp4", ("libx264", "libx265", "libvpx-vp9", "libsvtav1"), "aac", "mov_text")
-VIDEO_SUFFIXES = {
-    ".mp4": MP4,
-    ".m4v": MP4,
-    ".mov": Wrapper("mov", ("libx264", "libx265", "prores_ks"), "aac", "mov_text"),
-    ".mkv": Wrapper("matroska", ("libx264", "libx265", "libvpx-vp9", "ffv1"), "aac", "ass"),
-    ".webm": Wrapper("webm", ("libvpx-vp9", "libsvtav1"), "libopus", "webvtt"),
-}
-
-
-SOFTWARE = tuple(dict.fromkeys(encoder for wrapper in VIDEO_SUFFIXES.values() for encoder in wrapper.pictures))
-HARDWARE = tuple(f"{codec}_{maker}" for maker in ("nvenc", "qsv", "amf", "videotoolbox") for codec in ("h264", "hevc"))
-INTERLEAVED = {"yuv420p": "nv12", "yuv420p10le": "p010le"}  # the same samples, as graphics chips store them
+    encoder: str
+    pixel_format: str
+    size_wh: Size
+    options: dict[str, str] = field(default_factory=dict)
 
 
 def check_encoder(encoder: str) -> None:
@@ -56,56 +52,102 @@ def check_encoder(encoder: str) -> None:
         raise MienError(f"the encoder {encoder} is absent from this computer's build of PyAV")
 
 
-def pixel_format(encoder: str, layout: Layout) -> str | None:
-    offered = {each.name for each in av.Codec(encoder, "w").video_formats or ()}
-    return next((name for name in (layout.name, INTERLEAVED.get(layout.name)) if name in offered), None)
+def name_codec(encoder: str) -> str:
+    return av.Codec(encoder, "w").canonical_name
 
 
-def takes(encoder: str, layout: Layout, video: Video) -> bool:
-    width, height = video.output_wh
-    odd = (width % 2 and layout.chroma != "444") or (height % 2 and layout.chroma == "420")
-    if encoder in ("libx264", "libx265", *HARDWARE) and (odd or layout.alpha):
-        return False
+def list_pixel_formats(encoder: str) -> list[str]:
+    return [each.name for each in av.Codec(encoder, "w").video_formats or ()]
+
+
+def list_profiles(video: Video) -> Iterator[dict[str, str]]:
+    """Options that give a master its own profile, and then the nearest."""
+    profile = (video.stream.codec_context.profile or "").lower().replace(" ", "_")
+    if profile == "dnxhd":
+        kind = int.from_bytes(read_first_packet(video.path, video.stream)[40:44])
+        yield {"b": f"{DNXHD_RATES.get(kind, 0)}M"}
+        yield {"profile": "dnxhr_hq" if video.stored.bits == 8 else "dnxhr_hqx"}  # DNxHD has only a few sizes
+    elif profile and video.codec in ("prores", "dnxhd"):
+        yield {"profile": "4444xq" if profile == "xq" else profile}
+    else:
+        yield {}
+
+
+def list_mastering_codecs(target: OutputFormat, video: Video, size_wh: Size) -> Iterator[Codec]:
+    def match(encoder: str, options: dict[str, str]) -> Codec:
+        best, _ = find_best_pix_fmt_of_list(list_pixel_formats(encoder), video.pixel_format, video.stored.alpha)
+        assert best
+        return Codec(encoder, best.name, size_wh, options)
+
+    if video.codec not in MASTERING or not target.mastering:
+        return
+    own = "prores_ks" if video.codec == "prores" else video.codec
+    played = target.muxer != "mov" or video.codec in QUICKTIME_MASTERING or kind_of(video.container) == "mov"
+    if played and own not in ("rawvideo", "jpeg2000", "apv"):  # which FFmpeg cannot write as they came
+        yield from (match(own, options) for options in list_profiles(video))
+    yield match(target.mastering, {})
+
+
+def match_layout(encoder: str, layout: Layout, target: OutputFormat, video: Video, size_wh: Size) -> Codec | None:
+    """If the encoder takes such pixels. The size is rounded up as it needs."""
+    if layout.alpha and encoder != "prores_ks":
+        vp9 = encoder == VP9 and layout.name == "yuva420p"
+        if target.is_quicktime or not (vp9 or encoder == "ffv1"):
+            return None
     if encoder == "libx264" and layout.bits > 8 and not video.first.interlaced_frame:
-        return False  # few players take deep H.264
-    if encoder == "libvpx-vp9" and layout.alpha:
-        return False  # FFmpeg's own decoder would not read the alpha back
-    return pixel_format(encoder, layout) is not None
+        return None  # few players take deep H.264
+    if encoder in (*H26X, *HARDWARE):
+        across = 1 if layout.chroma == "444" else 2
+        down = (2 if layout.chroma == "420" else 1) * (2 if video.first.interlaced_frame else 1)
+        size_wh = size_wh[0] + -size_wh[0] % across, size_wh[1] + -size_wh[1] % down
+    # The old names for full range are the same pixels: converting would only cost time.
+    same = video.first.format.name if video.first.format.name.replace("yuvj", "yuv") == layout.name else None
+    names = (same if encoder in H26X else None, layout.name, INTERLEAVED.get(layout.name))
+    return next((Codec(encoder, name, size_wh) for name in names if name and name in list_pixel_formats(encoder)), None)
 
 
-def choose(wrapper: Wrapper, video: Video, path: Path, named: str | None) -> tuple[str, Layout]:
-    if named and av.Codec(named, "w").id not in {av.Codec(each, "w").id for each in wrapper.pictures}:
+def list_layouts(target: OutputFormat, video: Video) -> Iterator[tuple[Layout, bool]]:
+    """The best first, each with whether a row or a column may be added for it."""
+    own = video.stored
+    exact = [own, replace(own, chroma="444"), Layout(10, "444", own.alpha)]
+    exact += [replace(each, alpha=False) for each in exact]
+    # System players take only 4:2:0. Those of Matroska take anything, as do whichever played a source of this kind.
+    same_kind = target.is_quicktime == (kind_of(video.container) == "mov")
+    if target.muxer == "matroska" or (same_kind and video.codec in map(name_codec, target.pictures)):
+        yield from ((layout, False) for layout in exact)
+    if own.alpha:
+        yield from ((Layout(8, "420", True), False), (Layout(10, "444", True), False))
+    yield Layout(8 if video.first.interlaced_frame else min(own.bits, 10), "420"), True
+    yield from ((layout, False) for layout in exact)  # for a named encoder
+
+
+def choose_codec(target: OutputFormat, video: Video, path: Path, named: str | None, size_wh: Size) -> Codec:
+    if named and name_codec(named) not in map(name_codec, target.pictures):
         raise FileError(path, f"cannot hold what the encoder {named} writes")
-    own = video.layout
-    layouts = [own, replace(own, chroma="444"), Layout(10, "444", own.alpha)]
-    last_resort = Layout(min(own.bits, 10), "420")
-    for layout in [*layouts, *(replace(each, alpha=False) for each in layouts), last_resort]:
-        for encoder in [named] if named else wrapper.pictures:
-            if takes(encoder, layout, video):
-                if layout.bits < own.bits or layout.chroma < own.chroma or layout.alpha != own.alpha:
-                    log.warning(
-                        "%s: cannot hold %s pixels, so they are written as %s; .mkv can", path, own.name, layout.name
-                    )
-                return encoder, layout
-    if named:
-        raise FileError(path, f"cannot be written by {named}, which does not take {own.name} video of this size")
-    raise FileError(path, f"cannot hold {own.name} video; write .mkv")
+    for codec in list_mastering_codecs(target, video, size_wh):
+        if named in (None, codec.encoder) and target.accepts(partial(add_encoder, codec=codec, video=video)):
+            if not named and name_codec(codec.encoder) != video.codec:
+                log.warning("%s: cannot be written as %s, so it is %s", path, video.codec, name_codec(codec.encoder))
+            return codec
+    if video.codec in MASTERING and not named:
+        log.warning("%s: cannot hold %s, so it is compressed far more; .mov and .mkv keep masters", path, video.codec)
+    own = video.stored
+    for layout, may_pad in list_layouts(target, video):
+        for encoder in [named] if named else target.pictures:
+            found = match_layout(encoder, layout, target, video, size_wh)
+            if not found or (found.size_wh != size_wh and not may_pad):
+                continue
+            if layout.bits < own.bits or layout.chroma < own.chroma or layout.alpha != own.alpha:
+                flat = ", with what was transparent in black" if layout.alpha != own.alpha else ""
+                log.warning("%s: its %s pixels are written as %s%s; .mkv keeps them", path, own.name, layout.name, flat)
+            if found.size_wh != size_wh:
+                log.warning("%s: is padded to %d x %d, as players need an even size", path, *found.size_wh)
+            return found
+    raise FileError(path, f"cannot be written by {named}, which does not take {own.name} video of this size")
 
 
-def static_hdr(side_data: dict[str, bytes]) -> list[str]:
-    """x265's options for the mastering display and the light levels."""
-    options = []
-    if display := side_data.get("MASTERING_DISPLAY_METADATA"):
-        numbers = struct.unpack_from("20i", display)
-        values = [above / (below or 1) for above, below in zip(numbers[::2], numbers[1::2], strict=True)]
-        red, green, blue, white = (f"({values[at] * 50000:.0f},{values[at + 1] * 50000:.0f})" for at in (0, 2, 4, 6))
-        options.append(f"master-display=G{green}B{blue}R{red}WP{white}L({values[9] * 1e4:.0f},{values[8] * 1e4:.0f})")
-    if light := side_data.get("CONTENT_LIGHT_LEVEL"):
-        options.append("max-cll={},{}".format(*struct.unpack_from("2I", light)))
-    return options
-
-
-def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
+def quality_options(encoder: str, quality: int | None, pixel_rate: float = 0) -> dict[str, str]:
+    """`pixel_rate`, in pixels a second, is for encoders that can only aim at a bit rate."""
     loss = 100 - (quality or DEFAULT_QUALITY)
     if encoder == "libx264":
         # A plainer search for motion takes a quarter less time, and half a step of quality makes up for it.
@@ -113,11 +155,14 @@ def quality_options(encoder: str, quality: int | None) -> dict[str, str]:
         return {"preset": "veryfast", "crf": f"{9.5 + loss * 0.4:g}", **search}
     if encoder == "libx265":
         return {"preset": "veryfast", "crf": f"{10 + loss * 0.4:g}"}
-    if encoder == "libvpx-vp9":
+    if encoder == VP9:
         return {"crf": f"{12 + loss * 0.5:.0f}", "deadline": "good", "cpu-used": "5", "row-mt": "1", "g": "240"}
     if encoder == "libsvtav1":
         os.environ.setdefault("SVT_LOG", "1")  # errors only
         return {"crf": f"{12 + loss * 0.5:.0f}", "preset": "10"}
+    if encoder.endswith("videotoolbox") and platform.machine() != "arm64":
+        # Only Apple silicon has a constant quality. The rate halves in as many steps as x264's does.
+        return {"b": f"{pixel_rate * 0.6 / 2 ** (loss / 15):.0f}"}
     step = f"{10 + loss * 0.4:.0f}"
     return {
         "nvenc": {"rc": "vbr", "cq": step, "b": "0"},
@@ -131,51 +176,66 @@ def source_options(encoder: str, video: Video) -> dict[str, str]:
     if encoder == "libx264":
         fields = ":tff=1" if video.top_first else ":bff=1"
         # A short queue gives the look-ahead its own thread at little cost in memory.
-        return {"x264-params": "sync-lookahead=3" + fields * video.first.interlaced_frame}
+        return {"x264-params": "sync-lookahead=3" + (fields if video.first.interlaced_frame else "")}
     if encoder == "libx265":
         # Closed groups let an interrupted run start again at any keyframe. Its `info` lists its threads, and would
         # keep machines with unlike cores from sharing one header.
-        return {"x265-params": ":".join(["log-level=none", "open-gop=0", "info=0", *static_hdr(video.side_data)])}
-    return {}
+        options = ["log-level=none", "open-gop=0", "info=0"]
+        if display := video.side_data.get("MASTERING_DISPLAY_METADATA"):
+            pattern = "master-display=G({},{})B({},{})R({},{})WP({},{})L({},{})"
+            options.append(pattern.format(*read_mastering_display(display)))
+        if light := video.side_data.get("CONTENT_LIGHT_LEVEL"):
+            options.append("max-cll={},{}".format(*struct.unpack_from("2I", light)))
+        return {"x265-params": ":".join(options)}
+    return {"level": "3", "g": "1"} if encoder == "ffv1" else {}  # as archives ask: checksums, and only keyframes
+
+
+def configure(stream: av.VideoStream, codec: Codec, video: Video) -> None:
+    context, first = stream.codec_context, video.first
+    context.options = source_options(codec.encoder, video) | codec.options
+    (context.width, context.height), context.pix_fmt = codec.size_wh, codec.pixel_format
+    for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
+        setattr(context, tag, getattr(first, tag))
+    if av.VideoFormat(codec.pixel_format).is_rgb:
+        context.colorspace, context.color_range = RGB_MATRIX, FULL_RANGE
+    if video.stream.sample_aspect_ratio:
+        context.sample_aspect_ratio = video.pixel_aspect
+    context.thread_type, context.thread_count = "FRAME", min(core_count() + 1, MOST_THREADS)
+    if first.interlaced_frame:
+        context.options["field_order"] = str(find_field_order(video.stream, video.top_first))
+        if codec.encoder in ("libx264", "prores_ks", "dnxhd"):
+            context.flags |= Flags.interlaced_dct | Flags.interlaced_me
+    stream.set_display_matrix(video.display_matrix)
+
+
+def add_encoder(output: OutputContainer, codec: Codec, video: Video) -> av.VideoStream:
+    stream = output.add_stream(codec.encoder, video.rate, time_base=video.time_base)
+    assert isinstance(stream, av.VideoStream)
+    configure(stream, codec, video)
+    return stream
 
 
 def add_picture_stream(
     output: OutputContainer,
-    wrapper: Wrapper,
+    target: OutputFormat,
     video: Video,
     path: Path,
-    settings: EditSettings,
+    encoding: Encoding,
     size_wh: Size | None = None,
 ) -> av.VideoStream:
-    encoder, layout = choose(wrapper, video, path, settings.encoder)
-    first, options = video.first, quality_options(encoder, settings.quality) | source_options(encoder, video)
-    stream = output.add_stream(encoder, video.rate, options, time_base=video.time_base)
+    codec = choose_codec(target, video, path, encoding.encoder, size_wh or video.output_wh)
+    options = quality_options(codec.encoder, encoding.quality, codec.size_wh[0] * codec.size_wh[1] * float(video.rate))
+    stream = output.add_stream(codec.encoder, video.rate, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
-    codec = stream.codec_context
-    codec.width, codec.height = size_wh or video.output_wh
-    # The old names for full range are the same pixels: converting would only cost time.
-    same = first.format.name.replace("yuvj", "yuv") == layout.name and encoder in ("libx264", "libx265")
-    codec.pix_fmt = first.format.name if same else pixel_format(encoder, layout)
-    for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
-        setattr(codec, tag, getattr(first, tag))
-    if video.stream.sample_aspect_ratio:
-        codec.sample_aspect_ratio = video.pixel_aspect
-    codec.thread_type, codec.thread_count = "FRAME", min(core_count() + 1, MOST_THREADS)
-    if codec.codec.canonical_name == "hevc" and wrapper.muxer != "matroska":
-        codec.codec_tag = "hvc1"  # Apple's players take no other
-    if first.interlaced_frame and encoder == "libx264":
-        codec.flags |= Flags.interlaced_dct | Flags.interlaced_me
-        codec.options["field_order"] = "tt" if video.top_first else "bb"
-    elif first.interlaced_frame:
+    copy_display_hints(video, stream, target, path)
+    configure(stream, replace(codec, options=options | codec.options), video)
+    name = name_codec(codec.encoder)
+    if name == "hevc" and target.is_quicktime:
+        stream.codec_context.codec_tag = "hvc1"  # Apple's players take no other
+    if video.first.interlaced_frame and codec.encoder != "libx264" and name not in MASTERING:
         log.warning("%s: both fields are kept, but this codec cannot mark them as interlaced", path)
-    if any(kind in video.side_data for kind in CHANGING_HDR) or (static_hdr(video.side_data) and encoder != "libx265"):
-        log.warning("%s: stays HDR, but without some tone-mapping hints, which this encoder cannot write", path)
-    stream.set_display_matrix(video.display_matrix)
-    if encoder in HARDWARE:
-        with blame(
-            path,
-            f"cannot be written, as the encoder {encoder} did not start; it needs its chip and driver",
-            *VIDEO_ERRORS,
-        ):
-            codec.open()
+    if codec.encoder in HARDWARE:
+        cause = f"cannot be written, as the encoder {codec.encoder} did not start; it needs its chip and driver"
+        with blame(path, cause, *VIDEO_ERRORS):
+            stream.codec_context.open()
     return stream

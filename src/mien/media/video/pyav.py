@@ -51,6 +51,13 @@ def is_top_field_first(frame: av.VideoFrame) -> bool:
     return filter_frame(frame, ("select", "eq(interlace_type,TOPFIRST)")) is not None
 
 
+def find_field_order(stream: av.VideoStream, top_first: bool) -> int:
+    """As FFmpeg numbers it. Each order has two spellings, and PyAV 18.0 does not tell the source's."""
+    spellings = (2, 4) if top_first else (3, 5)
+    own = getattr(stream.codec_context, "field_order", 0)
+    return own if own in spellings else spellings[0]
+
+
 class TimestampGuesser:
     """A decoded frame has two timestamps, and files such as AVI get one wrong: that which more often fails to rise."""
 

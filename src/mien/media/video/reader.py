@@ -6,7 +6,7 @@ import math
 import struct
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import Self
 
 import av
 import numpy as np
+from av.container import InputContainer
 
 from mien.core.geometry import Size, scaling, translation
 from mien.errors import FileError, blame
@@ -29,12 +30,15 @@ from mien.media.video.container import (
     picture_stream,
     steady_packets,
 )
+from mien.media.video.formats import MASTERING
 from mien.media.video.pyav import TimestampGuesser, is_top_field_first, read_side_data, to_fraction
 
 log = logging.getLogger(__name__)
 
 FULL_RANGE, RGB_MATRIX, BT709_MATRIX = 2, 0, 1  # as numbered by FFmpeg
 LUMA_SHARES = {1: BT709, 4: BT601, 5: BT601, 6: BT601, 7: BT709, 9: BT2020, 10: BT2020}
+DEPTHS = (8, 10, 12, 16)
+ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}  # FFmpeg's own pass over alpha
 MOST_MISSING_SECONDS = 0.5
 SEEK_MARGIN = 1  # seconds before the first frame that is wanted
 SECONDS_BETWEEN_KEYFRAMES = 10  # at most, in common files; seeks land only on those
@@ -43,6 +47,7 @@ SECONDS_BETWEEN_KEYFRAMES = 10  # at most, in common files; seeks land only on t
 @dataclass(frozen=True, eq=False)
 class VideoFrame(Frame):
     decoded: av.VideoFrame | None = None
+    stretch: float = 1  # how much wider its pixels are than the first frame's
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Layout:
 def layout_of(pixel_format: str) -> Layout:
     """The planar format that loses nothing of `pixel_format`."""
     described = av.VideoFormat(pixel_format, 16, 16)
-    bits = next(bits for bits in (8, 10, 12, 16) if bits >= min(described.components[0].bits, 16))
+    bits = next(bits for bits in DEPTHS if bits >= min(described.components[0].bits, 16))
     colour = described.is_rgb or described.has_palette or len(described.components) > 2
     steps = (16 // described.chroma_width(), 16 // described.chroma_height()) if colour else (2, 2)
     chroma = "420" if steps[1] > 1 else "422" if steps[0] > 1 else "444"
@@ -78,13 +83,30 @@ def plane_views(size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float
     return [to_luma, to_chroma, to_chroma], shown_wh
 
 
+def samples_of(frame: av.VideoFrame) -> list[np.ndarray]:
+    """The planes of a planar frame, each (H, W), to read or to change."""
+    kind = np.uint8 if layout_of(frame.format.name).bits == 8 else np.uint16
+    return [np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]  # type: ignore[call-overload]
+
+
+def open_decoder(stream: av.VideoStream) -> av.VideoCodecContext:
+    own, tags = stream.codec_context, {name.lower(): text for name, text in stream.metadata.items()}
+    if tags.get("alpha_mode") != "1" or own.name not in ALPHA_DECODERS:
+        return own
+    decoder = av.CodecContext.create(ALPHA_DECODERS[own.name], "r")
+    assert isinstance(decoder, av.VideoCodecContext)
+    decoder.color_trc, decoder.color_primaries = own.color_trc, own.color_primaries
+    return decoder
+
+
 class Video:
-    """An open video file. `first` is its first frame, whose colours the output takes, and size x `scale`."""
+    """An open video file. The output takes the colours of its `first` frame, and is `scale` times as large."""
 
     def __init__(self, path: Path, scale: int = 1) -> None:
-        self.path = path
+        self.path, self.scale = path, scale
         self.container = open_container(path)
         self.stream = picture_stream(self.container, path)
+        self.codec, self.decoder = self.stream.codec_context.codec.canonical_name, open_decoder(self.stream)
         self.time_base = to_fraction(self.stream.time_base, Fraction(1, 90000))
         self.rate = to_fraction(self.stream.guessed_rate, Fraction(25))
         self.damaged_at: list[float] = []
@@ -97,27 +119,31 @@ class Video:
         ):
             raise FileError(path, "is cut short: its last frames are missing")
         with blame(path, "cannot be decoded", *VIDEO_ERRORS), open_container(path) as container:
-            first = next(self.decoded(container, container.streams[self.stream.index]), None)  # type: ignore[arg-type]
+            decoder = open_decoder(picture_stream(container, path))
+            first = next(self.decoded(container, decoder), None)
+            self.coded_aspect = to_fraction(decoder.sample_aspect_ratio)
         if first is None:
             raise FileError(path, "holds no frame that can be decoded")
         self.damaged_at.clear()
         # Frame threads hide damage, so they are kept for sizes that one core cannot decode in time.
-        self.stream.thread_type = "AUTO" if first.width * first.height > 1920 * 1088 else "NONE"
-        self.size_wh, self.layout = (first.width, first.height), layout_of(first.format.name)
+        self.decoder.thread_type = "AUTO" if first.width * first.height > 1920 * 1088 else "NONE"
+        self.size_wh, self.pixel_format = (first.width, first.height), first.format.name
+        self.stretches = {self.size_wh: 1.0}
+        self.stored = self.layout = layout_of(self.pixel_format)  # in the file, and while it is edited
+        if first.format.is_rgb and self.codec in MASTERING:  # two more bits bring RGB back unchanged
+            self.layout = replace(self.layout, bits=next((bits for bits in DEPTHS if bits > self.stored.bits), 16))
         self.side_data = read_side_data(first)
         self.top_first = first.interlaced_frame and is_top_field_first(first)
         self.first = self.planar(first)
+        if self.codec == "gif" and samples_of(self.first)[-1].all():  # every GIF is decoded with alpha
+            self.stored = replace(self.stored, alpha=False)
         self.pixel_aspect = to_fraction(self.stream.sample_aspect_ratio)
         matrix = self.side_data.get("DISPLAYMATRIX")
         self.display_matrix = struct.unpack("9i", matrix) if matrix else None
         # Any angle may be stored, but cameras store quarter turns and mirrors.
         a, b, _, c, d, *_ = self.display_matrix or (1, 0, 0, 0, 1)
         turn = (a or 1, 0, 0, d or 1) if abs(a) >= abs(b) else (0, c or 1, b, 0)
-        self.turn, self.output_wh = tuple(np.sign(turn).tolist()), (first.width * scale, first.height * scale)
-        if math.prod(self.output_wh) > MOST_FRAME_PIXELS:
-            raise FileError(path, f"would have frames over the limit of 8192 x 8192 pixels at {scale}x")
-        if scale > 1 and first.interlaced_frame:
-            raise FileError(path, "is interlaced, and enlarging would mix its fields; deinterlace it first")
+        self.turn, self.output_wh = tuple(np.sign(turn).tolist()), self.scale_size(self.size_wh)
         shares = LUMA_SHARES.get(self.first.colorspace, BT709 if min(self.size_wh) > 576 else BT601)
         self.colours = video_colours(3, self.layout.bits, shares, self.first.color_range == FULL_RANGE, first.color_trc)
 
@@ -136,33 +162,53 @@ class Video:
         """The timestamp that players show as zero."""
         return 0 if is_broadcast(self.container) else max(self.container.start_time or 0, 0) / av.time_base
 
+    def scale_size(self, size_wh: Size) -> Size:
+        if math.prod(size_wh) * self.scale**2 > MOST_FRAME_PIXELS:
+            raise FileError(self.path, f"would have frames over the limit of 8192 x 8192 pixels at {self.scale}x")
+        return size_wh[0] * self.scale, size_wh[1] * self.scale
+
+    def measure_stretch(self, decoder: av.VideoCodecContext) -> float:
+        return float(to_fraction(decoder.sample_aspect_ratio) / self.coded_aspect)
+
     def planar(self, frame: av.VideoFrame) -> av.VideoFrame:
-        if frame.format.name.replace("yuvj", "yuv") == self.layout.name and (frame.width, frame.height) == self.size_wh:
+        if frame.format.name.replace("yuvj", "yuv") == self.layout.name:
             frame.make_writable()  # the decoder predicts later frames from its own copy
             return frame
         if frame.format.is_rgb or frame.format.has_palette:
-            frame = frame.reformat(*self.size_wh, self.layout.name, dst_colorspace="ITU709", dst_color_range="MPEG")
+            frame = frame.reformat(format=self.layout.name, dst_colorspace="ITU709", dst_color_range="MPEG")
             frame.colorspace = BT709_MATRIX
             return frame
-        return frame.reformat(*self.size_wh, self.layout.name)
+        return frame.reformat(format=self.layout.name)
 
     def enlarged(self, frame: VideoFrame, fill: Fill) -> VideoFrame:
-        assert frame.decoded is not None
-        larger = frame.decoded.reformat(*self.output_wh, interpolation="BICUBIC")  # for its tags and its alpha
-        fill(self.canvas(frame.decoded, as_stored=True), self.canvas(larger, as_stored=True))
-        return VideoFrame(self.canvas(larger), frame.index, frame.time, larger)
+        small = frame.decoded
+        assert small is not None
+        large = small.reformat(*self.scale_size((small.width, small.height)), interpolation="BICUBIC")  # tags, alpha
+        # Each field's rows must come to lie between the other's, and not where plain enlarging would put them.
+        lead = (self.scale - 1) / 4
+        fields = [(slice(0, None, 2), -lead), (slice(1, None, 2), lead)]
+        for rows, shift in fields if small.interlaced_frame else [(slice(None), 0)]:
+            fill(self.view_rows(small, rows, 0), self.view_rows(large, rows, shift))
+        return replace(frame, canvas=self.canvas(large, frame.stretch), decoded=large)
 
-    def canvas(self, frame: av.VideoFrame, *, as_stored: bool = False) -> Canvas:
-        showing = ((1, 0, 0, 1), 1.0) if as_stored else (self.turn, float(self.pixel_aspect))
-        views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, *showing)
-        kind = np.uint8 if self.layout.bits == 8 else np.uint16
-        planes = tuple(
-            Plane(np.frombuffer(plane, kind).reshape(plane.height, -1, 1)[:, : plane.width], view)  # type: ignore
-            for plane, view in zip(frame.planes, views, strict=False)
-        )
-        return Canvas(planes, self.colours, shown_wh, 2**self.layout.bits - 1)
+    def view_rows(self, frame: av.VideoFrame, rows: slice, shift: float) -> Canvas:
+        """Those rows as a picture of their own, as stored, moved down by `shift`."""
+        planes = [samples[rows, :, None] for samples in samples_of(frame)]
+        views, size_wh = plane_views((frame.width, len(planes[0])), self.layout.chroma, (1, 0, 0, 1), 1.0)
+        moved = (translation(0, shift) @ view for view in views)
+        return Canvas(tuple(map(Plane, planes, moved)), self.colours, size_wh, 2**self.layout.bits - 1)
 
-    def decoded(self, container: av.container.InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    def canvas(self, frame: av.VideoFrame, stretch: float) -> Canvas:
+        aspect, planes = float(self.pixel_aspect) * stretch, [samples[..., None] for samples in samples_of(frame)]
+        views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, self.turn, aspect)
+        whole = Canvas(tuple(map(Plane, planes, views)), self.colours, shown_wh, 2**self.layout.bits - 1)
+        return whole
+
+    def seek(self, offset: int, stream: av.VideoStream | None = None) -> None:
+        self.container.seek(offset, stream=stream)
+        self.decoder.flush_buffers()
+
+    def decoded(self, container: InputContainer, decoder: av.VideoCodecContext) -> Iterator[av.VideoFrame]:
         """Frames with rising timestamps. What cannot be decoded is noted and stepped over."""
         period, last = max(round(1 / (self.rate * self.time_base)), 1), None
         guesser = TimestampGuesser()
@@ -173,14 +219,14 @@ class Video:
                     self.reached = max(self.reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.is_corrupt:
                     self.damaged_at.append(self.reached)
-                if packet.stream.index == stream.index:
+                if packet.stream.index == self.stream.index:
                     yield packet
             yield None
 
         for packet in packets():
             frames = None
             with suppress(av.InvalidDataError, av.error.PermissionError):  # type: ignore[attr-defined]
-                frames = stream.codec_context.decode(packet)
+                frames = decoder.decode(packet)
             for frame in frames or ():
                 stamp = guesser.guess(frame)
                 if stamp is None:
@@ -204,14 +250,16 @@ class Video:
         """Those shown from `start` up to `end`, once. Unless they must be `numbered`, earlier ones are not decoded."""
         with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
             if start > SEEK_MARGIN and not numbered and kind_of(self.container) in INDEXED:
-                self.container.seek(int((start - SEEK_MARGIN) / self.time_base), stream=self.stream)
-            for index, frame in enumerate(self.decoded(self.container, self.stream)):
+                self.seek(int((start - SEEK_MARGIN) / self.time_base), self.stream)
+            for index, frame in enumerate(self.decoded(self.container, self.decoder)):
                 time = float(frame.pts * self.time_base)  # type: ignore[operator]
                 if time >= end:
                     break
+                if (size_wh := (frame.width, frame.height)) not in self.stretches:
+                    self.stretches[size_wh] = self.measure_stretch(self.decoder)
                 if time >= start:
-                    frame = self.planar(frame)
-                    yield VideoFrame(self.canvas(frame), index, time, frame)
+                    frame, stretch = self.planar(frame), self.stretches[size_wh]
+                    yield VideoFrame(self.canvas(frame, stretch), index, time, frame, stretch)
             else:
                 self.check_whole()
         if times := self.damaged_at:
@@ -232,7 +280,7 @@ class Video:
         runs = max(min(int(seconds / SECONDS_BETWEEN_KEYFRAMES), count // 12), 1)
         for run in range(runs):
             with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
-                self.container.seek(int((self.container.start_time or 0) + seconds * av.time_base * run / runs))
+                self.seek(int((self.container.start_time or 0) + seconds * av.time_base * run / runs))
             yield itertools.islice(self.frames(), 0, count // runs * 3, 3)
 
     def check_whole(self) -> None:

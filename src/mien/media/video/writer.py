@@ -1,30 +1,73 @@
 """Writing edited frames, with everything else that their source held."""
 
+import logging
 import math
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Final, Self
 
 import av
+from av.packet import PacketSideData, packet_sidedata_type_from_literal
+from av.stream import Disposition
 from av.video.frame import PictureType
 
-from mien.core.settings import EditSettings
+from mien.core.settings import Encoding
 from mien.media.video.container import VIDEO_ERRORS, clock_origin, open_container
-from mien.media.video.encoders import VIDEO_SUFFIXES, Wrapper, add_picture_stream
+from mien.media.video.encoders import add_picture_stream
+from mien.media.video.formats import VIDEO_SUFFIXES, VP9, OutputFormat
 from mien.media.video.journal import Journal
 from mien.media.video.pyav import EXACT_TAGS, rescale
-from mien.media.video.reader import Video, VideoFrame
-from mien.media.video.side_streams import Cut, companion_packets, plan_stream, public_tags
+from mien.media.video.reader import Video, VideoFrame, layout_of
+from mien.media.video.side_streams import (
+    Copied,
+    Cut,
+    explain_removal,
+    find_telemetry,
+    is_rewritten,
+    plan_stream,
+    read_side_packets,
+)
+from mien.media.video.sizes import find_full_size, fit_frame, flatten_alpha
+from mien.media.video.tags import MENU_NAMES, advance_timecode, keep_safe_tags
+
+log = logging.getLogger(__name__)
+
+ALPHA: Final = "matroska_block_additional"
+NAMING_TAGS = {"audio": MENU_NAMES, "subtitle": MENU_NAMES, "attachment": ("filename", "mimetype")}
 
 
-def muxer_options(wrapper: Wrapper, video: Video, tags: dict[str, str]) -> dict[str, str]:
+def muxer_options(target: OutputFormat, video: Video, tags: dict[str, str]) -> dict[str, str]:
     options = {"avoid_negative_ts": "disabled"}
-    if wrapper.muxer in ("mp4", "mov"):
+    if target.is_quicktime:
+        options["strict"] = "unofficial"  # which the boxes of 360-degree video are
         # Late starts are stored in the movie's units, by default too coarse to hold them.
         options["movie_timescale"] = str(video.time_base.denominator * math.ceil(10000 / video.time_base.denominator))
         options["movflags"] = "+faststart" + "+use_metadata_tags" * any("." in name for name in tags)
     return options
+
+
+def refill_packet(packet: av.Packet, content: bytes) -> av.Packet:
+    result = av.Packet(len(content))
+    result.update(content)
+    result.pts, result.dts, result.duration = packet.pts, packet.dts, packet.duration
+    result.is_keyframe = packet.is_keyframe
+    return result
+
+
+def pack_alpha(packet: av.Packet) -> av.Packet:
+    """VP9's alpha is side data. Within the packet's own bytes, it passes through journals and between machines."""
+    return refill_packet(packet, bytes(packet) + bytes(packet.get_sidedata(ALPHA)) + packet.size.to_bytes(4))
+
+
+def unpack_alpha(packet: av.Packet) -> av.Packet:
+    content = bytes(packet)
+    size = int.from_bytes(content[-4:])
+    packet, alpha = refill_packet(packet, content[:size]), content[size:-4]
+    side_data = PacketSideData(packet_sidedata_type_from_literal(ALPHA), len(alpha))  # type: ignore[call-arg]
+    side_data.update(alpha)
+    packet.set_sidedata(side_data)
+    return packet
 
 
 class FrameEncoder:
@@ -33,49 +76,44 @@ class FrameEncoder:
     def __init__(self, stream: av.VideoStream, shift: int) -> None:
         self.stream, self.shift = stream, shift
         self.durations: dict[int | None, int] = {}
+        context = stream.codec_context
+        self.size_wh, self.keeps_alpha = (context.width, context.height), layout_of(context.pix_fmt).alpha
+        self.packs_alpha = self.keeps_alpha and context.name == VP9
+
+    def prepare(self, frame: VideoFrame) -> av.VideoFrame:
+        decoded = frame.decoded
+        assert decoded is not None and decoded.pts is not None
+        decoded.pts -= self.shift
+        decoded.pict_type = PictureType.NONE  # or the encoder would repeat the source's choice of keyframes
+        self.durations[decoded.pts] = decoded.duration
+        if layout_of(decoded.format.name).alpha and not self.keeps_alpha:
+            flatten_alpha(decoded)
+        return fit_frame(decoded, self.size_wh, frame.stretch)
 
     def __call__(self, frame: VideoFrame | None) -> list[av.Packet]:
         """None brings out the last packets."""
-        if (decoded := frame.decoded if frame else None) is not None:
-            assert decoded.pts is not None
-            decoded.pts -= self.shift
-            decoded.pict_type = PictureType.NONE  # or the encoder would repeat the source's choice of keyframes
-            self.durations[decoded.pts] = decoded.duration
-        packets = self.stream.encode(decoded)
+        packets = self.stream.encode(self.prepare(frame) if frame else None)
         for packet in packets:
             packet.duration = self.durations.pop(packet.pts, 0)
-        return packets
+        return list(map(pack_alpha, packets)) if self.packs_alpha else packets
 
 
 class VideoWriter:
     """Writes to the journal's draft. All that the container cannot hold is settled before the first frame."""
 
-    def __init__(self, video: Video, path: Path, journal: Journal, cut: Cut, settings: EditSettings) -> None:
-        wrapper, tags = VIDEO_SUFFIXES[path.suffix.lower()], public_tags(video.container.metadata)
+    def __init__(self, video: Video, path: Path, journal: Journal, cut: Cut, encoding: Encoding) -> None:
         self.video, self.path, self.journal, self.cut = video, path, journal, cut
-        self.size_wh = video.output_wh
-        self.source = open_container(video.path)
-        self.output = av.open(
-            f"file:{journal.draft}",
-            "w",
-            wrapper.muxer,
-            container_options=muxer_options(wrapper, video, tags),
-            **EXACT_TAGS,
-        )
-        self.output.metadata.update(tags)
-        plans = {}
-        for stream in self.source.streams:
-            if stream.index == video.stream.index:
-                copy = self.picture = add_picture_stream(self.output, wrapper, video, path, settings)
-            elif plan := plan_stream(stream, self.output, wrapper, path):
-                copy, plans[stream.index] = plan.stream, plan
-            else:
-                continue
-            copy.metadata.update(public_tags(stream.metadata))
-            copy.disposition = stream.disposition.value  # type: ignore[assignment]
-        self.copy_chapters()
-        self.companions = companion_packets(self.source, plans, cut)
-        self.companion_time, self.last_dts = -math.inf, -math.inf
+        self.size_wh = find_full_size(video, cut.start, cut.end)
+        target, tags = VIDEO_SUFFIXES[path.suffix.lower()], self.carry_tags(video.container.metadata)
+        with ExitStack() as opened:
+            self.source = opened.enter_context(open_container(video.path))
+            options = muxer_options(target, video, tags)
+            self.output = av.open(f"file:{journal.draft}", "w", target.muxer, container_options=options, **EXACT_TAGS)
+            self.output.metadata.update(tags)
+            self.side_packets = read_side_packets(self.source, self.add_streams(target, encoding), cut)
+            self.copy_chapters()
+            opened.pop_all()
+        self.side_time, self.last_dts = -math.inf, -math.inf
         self.encode = FrameEncoder(self.picture, cut.ticks(video.time_base))
         self.edited = journal.edited
 
@@ -86,6 +124,34 @@ class VideoWriter:
         self.source.close()
         with suppress(*VIDEO_ERRORS):  # `finish` has closed it, unless an error is on its way
             self.output.close()
+
+    def carry_tags(self, tags: dict[str, str], also: tuple[str, ...] = ()) -> dict[str, str]:
+        rate, first = self.video.rate, (self.video.first.pts or 0) * self.video.time_base
+        frames_cut = math.ceil(max(self.cut.start - first, 0) * rate - 0.001)
+        return {
+            name: advance_timecode(text, frames_cut, rate) if name.lower() == "timecode" else text
+            for name, text in keep_safe_tags(tags, also).items()
+        }
+
+    def add_streams(self, target: OutputFormat, encoding: Encoding) -> dict[int, Copied]:
+        """Return how each stream beside the picture is carried over, by its index in the source."""
+        plans, video = {}, self.video
+        telemetry = find_telemetry(video.path) if self.source.streams.subtitles else set()
+        for stream in self.source.streams:
+            if stream.index == video.stream.index:
+                copy = self.picture = add_picture_stream(self.output, target, video, self.path, encoding, self.size_wh)
+            elif reason := explain_removal(stream, target, telemetry):
+                if not is_rewritten(stream):
+                    log.warning("%s: stream %d is left out, as it is %s", self.path, stream.index, reason)
+                continue
+            else:
+                plans[stream.index] = plan_stream(stream, self.output, target, video.path, self.path)
+                copy = plans[stream.index].stream
+            tags = self.carry_tags(stream.metadata, NAMING_TAGS.get(stream.type, ()))
+            copy.metadata.clear()  # an attachment comes with its template's
+            copy.metadata.update(tags)
+            copy.disposition = (stream.disposition & ~Disposition.multilayer).value  # type: ignore[assignment]
+        return plans
 
     def copy_chapters(self) -> None:
         chapters, origin = [], clock_origin(self.source)
@@ -99,7 +165,7 @@ class VideoWriter:
                     "start": round(start / unit) - self.cut.ticks(unit),
                     "end": round(end / unit) - self.cut.ticks(unit),
                 }
-                chapters.append(chapter | times)
+                chapters.append(chapter | times | {"metadata": keep_safe_tags(chapter["metadata"], MENU_NAMES)})
         self.output.set_chapters(chapters)  # type: ignore[arg-type]
 
     def begin(self) -> float:
@@ -121,22 +187,23 @@ class VideoWriter:
             self.mux(packet)
 
     def mux(self, packet: av.Packet) -> None:
+        packet = unpack_alpha(packet) if self.encode.packs_alpha else packet
         assert packet.dts is not None and self.picture.time_base
         packet.stream, packet.time_base = self.picture, self.video.time_base
         rescale(packet, self.picture.time_base)
         # A new encoder's first decoding times can reach back past its predecessor's last.
         packet.dts = self.last_dts = int(max(packet.dts, self.last_dts + 1))
         packet.pts = max(packet.pts or 0, packet.dts)
-        self.mux_companions(float(packet.dts * self.picture.time_base))
+        self.mux_side_packets(float(packet.dts * self.picture.time_base))
         self.output.mux(packet)
 
-    def mux_companions(self, until: float) -> None:
-        while self.companion_time <= until and (packet := next(self.companions, None)) is not None:
+    def mux_side_packets(self, until: float) -> None:
+        while self.side_time <= until and (packet := next(self.side_packets, None)) is not None:
             assert packet.dts is not None and packet.time_base
-            self.companion_time = float(packet.dts * packet.time_base)
+            self.side_time = float(packet.dts * packet.time_base)
             self.output.mux(packet)
 
     def finish(self) -> None:
         self.add(self.encode(None), self.edited)
-        self.mux_companions(math.inf)
+        self.mux_side_packets(math.inf)
         self.output.close()
