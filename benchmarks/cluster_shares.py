@@ -14,7 +14,7 @@ from functools import partial
 import psutil
 
 import mien
-from mien.cluster.workers import connected
+from mien.cluster.workers import connect
 
 
 def ray_seconds():
@@ -35,7 +35,7 @@ def own_seconds(work):
 
 
 address, source, model = [*sys.argv[1:], "smile"][:3]
-with tempfile.TemporaryDirectory() as folder, connected(address):
+with tempfile.TemporaryDirectory() as folder, connect(address):
     edit = partial(mien.edit, source, model, folder, overwrite=True)
     edit(cluster=address)
     before = ray_seconds()

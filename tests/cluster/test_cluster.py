@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,8 @@ from mien.media.video.reader import Video
 RATE, SECONDS = 10, 7
 WIDTH, HEIGHT = 448, 224
 
+pytestmark = pytest.mark.cluster
+
 
 @pytest.fixture(scope="module")
 def cluster():
@@ -29,7 +32,7 @@ def cluster():
         for name, value in TOKEN.items():
             patch.setenv(name, value)
         patch.setattr(segments, "SEGMENT_SECONDS", 2)
-        with workers.connected(address):
+        with workers.connect(address):
             yield address
         assert not (home / "mien").exists(), "a worker made a signing key"
         assert not [path for path in home.glob("tmp*") if path.is_file()], "a worker left footage behind"
@@ -48,7 +51,7 @@ def pair(cluster, tmp_path_factory, photo, hopper):
         *("-fps_mode", "vfr", "-c:v", "libx264", "-crf", 14, "-g", RATE, "-c:a", "aac", folder / "pair.mp4"),
     )
     with Video(folder / "pair.mp4") as video:
-        assert len(segments.segments_of(video, 0, SECONDS)) >= 3
+        assert len(segments.divide_video(video, 0, SECONDS)) >= 3
     return folder / "pair.mp4"
 
 
@@ -136,7 +139,7 @@ def test_a_folder_needs_no_shared_files_and_names_its_failures(cluster, photo, c
 
 
 def test_a_killed_worker_costs_only_its_segment(cluster, pair, alone, model, tmp_path, monkeypatch):
-    log, paint = tmp_path / "log", driver.paint
+    log, paint = tmp_path / "log", driver.render_segment
 
     def mortal_paint(pipeline, source, span, *others):
         with log.open("a") as file:
@@ -145,13 +148,13 @@ def test_a_killed_worker_costs_only_its_segment(cluster, pair, alone, model, tmp
             os.kill(os.getpid(), signal.SIGKILL)
         return paint(pipeline, source, span, *others)
 
-    monkeypatch.setattr(driver, "paint", mortal_paint)
+    monkeypatch.setattr(driver, "render_segment", mortal_paint)
     assert_alike(mien.edit(pair, model, tmp_path / "spread.mp4", cluster=cluster), alone)
     assert sorted(Counter(log.read_text().split()).values())[-3:] == [1, 1, 2]
 
 
 def test_a_failed_run_goes_on_from_its_finished_segments(cluster, pair, alone, model, tmp_path, monkeypatch, caplog):
-    paint, output = driver.paint, tmp_path / "spread.mp4"
+    paint, output = driver.render_segment, tmp_path / "spread.mp4"
 
     def failing_paint(pipeline, source, span, *others):
         if span[1] > SECONDS:
@@ -159,7 +162,7 @@ def test_a_failed_run_goes_on_from_its_finished_segments(cluster, pair, alone, m
         return paint(pipeline, source, span, *others)
 
     with monkeypatch.context() as patch, pytest.raises(mien.FileError, match=r"failed on the cluster .*no space"):
-        patch.setattr(driver, "paint", failing_paint)
+        patch.setattr(driver, "render_segment", failing_paint)
         mien.edit(pair, model, output, cluster=cluster)
     assert not output.exists()
     with caplog.at_level("INFO", "mien"):
@@ -173,7 +176,7 @@ def test_a_face_that_the_detector_has_lost_is_carried_over_a_join(cluster, pair,
 
     def blind_follow(pipeline, source, span, known):
         sightings = follow(pipeline, source, span, known)
-        return [each._replace(faces=[]) for each in sightings] if span[0] > 0 and known is None else sightings
+        return [replace(each, faces=[]) for each in sightings] if span[0] > 0 and known is None else sightings
 
     monkeypatch.setattr(following, "follow_faces", blind_follow)
     tracks = [[face.track for face in found.faces] for found in mien.detect(pair, cluster=cluster)]

@@ -9,7 +9,7 @@ import mien
 from mien.core.face import Patch
 from mien.core.geometry import moved
 from mien.editing.blend import apply_patch, composite, match_softness
-from mien.editing.seamless import gaussian_poisson
+from mien.editing.seamless import solve_gaussian_poisson
 
 
 @given(st.integers(0, 1000))
@@ -25,10 +25,10 @@ def test_a_chain_of_patches_is_each_one_in_turn(seed):
     assert np.abs(state.pixels - expected)[3:-3, 3:-3].max() < 0.01
 
 
-def test_the_gaussian_poisson_equation_takes_gradients_from_one_picture_and_colour_from_another(astronaut):
+def test_the_solve_gaussian_poisson_equation_takes_gradients_from_one_picture_and_colour_from_another(astronaut):
     picture = astronaut[64:192, 96:224].astype(np.float32)
     guide = cv2.GaussianBlur(picture, (0, 0), 0.7) + np.array([30, 0, -20])
-    solved = gaussian_poisson(np.diff(picture, axis=1), np.diff(picture, axis=0), guide, 0.01)
+    solved = solve_gaussian_poisson(np.diff(picture, axis=1), np.diff(picture, axis=0), guide, 0.01)
     assert np.abs(solved - picture - [30, 0, -20]).mean() < 0.2
 
 

@@ -10,9 +10,8 @@ from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.track import faces_in
 from mien.core.face import Face, box_around
 from mien.core.geometry import inverse, moved, square_crop, stretched, translation, undoing, warp
-from mien.core.settings import EditSettings
-from mien.editing.editor import Editor, Memory
 from mien.editing.edits import load_edits
+from mien.editing.renderer import EditRenderer
 from mien.media.canvas import Canvas, Frame
 from mien.model_files.session import Model
 
@@ -54,13 +53,13 @@ def test_strips_leave_no_seams(astronaut, monkeypatch):
 
 
 def test_a_still_face_shares_its_patch_but_not_once_a_hand_comes(astronaut, seen):
-    editor, points = Editor(load_edits(["older"], [1]), FaceAnalyser(), EditSettings(), []), landmarks(astronaut)
+    renderer, points = EditRenderer(load_edits(["older"], [1]), FaceAnalyser()), landmarks(astronaut)
     pictures = [(astronaut + each).clip(0, 255) for each in np.random.default_rng(0).normal(0, 2, (4, 256, 320, 3))]
     pictures[3][130:160, 120:160] = 40, 60, 200
 
     def edited(pictures):
         copies, face = [each.astype(np.uint8) for each in pictures], Face(box_around(points), 1, points)
-        editor.apply([work for each in copies for work in editor.choose(Canvas.of(each), [face], Memory())])
+        renderer.render([(Canvas.of(each), face, [0]) for each in copies])
         return [each[70:170, 110:210] for each in copies]
 
     seen.clear()

@@ -11,8 +11,8 @@ from support import frame_times, landmarks, run_mien, shown_frames, state
 import mien
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.faceset import person_in
-from mien.jobs.morph.field import areas
-from mien.jobs.morph.pictures import KEY_TIMES, Likeness, Transition
+from mien.jobs.morph.field import measure_areas
+from mien.jobs.morph.pictures import KEY_TIMES, AlignedFace, Transition
 
 
 @pytest.fixture(scope="module")
@@ -113,6 +113,6 @@ def test_every_signed_photo_becomes_an_ingredient(two, model, tmp_path):
 def test_no_warp_folds_even_between_crossed_points(astronaut, seed):
     points = landmarks(astronaut) / 320 + (0, 0.1)
     shaken = points + np.random.default_rng(seed).normal(0, 0.006, points.shape)
-    transition = Transition(Likeness([astronaut], points), Likeness([astronaut], shaken))
+    transition = Transition(AlignedFace([astronaut], points), AlignedFace([astronaut], shaken))
     for time, field in zip(np.linspace(0, 1, KEY_TIMES, dtype=np.float32), transition.keys, strict=True):
-        assert min(areas(field * -time).min(), areas(field * (1 - time)).min()) > 0
+        assert min(measure_areas(field * -time).min(), measure_areas(field * (1 - time)).min()) > 0

@@ -1,295 +1,180 @@
-"""The verbs that work on photos and video."""
+"""The verbs that work on photos and video. Their options are listed in `mien.core.options`."""
 
-import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+# The first overload that fits is the true one, though a string is a sequence too.
+# mypy: disable-error-code="overload-overlap"
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, Unpack, overload
 
 import numpy as np
-from PIL import Image
+from PIL.Image import Image
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile, FoundFaces
-from mien.analysis.faceset import person_in
-from mien.analysis.track import faces_in
-from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
-from mien.core.settings import (
-    EditSettings,
-    ModelName,
-    MorphSettings,
-    Progress,
-    check_choice,
-    no_progress,
+from mien.api.arguments import PathName, listed, optional_path
+from mien.core.options import (
+    DetectOptions,
+    EditOptions,
+    ExtractOptions,
+    FaceFileOptions,
+    MorphOptions,
+    OverwriteOptions,
+    UpscaleOptions,
+    resolve_options,
 )
-from mien.editing.editor import Editor
+from mien.core.settings import Encoding, ModelName, Progress
 from mien.editing.edits import load_edits
-from mien.editing.overlay import Overlay
-from mien.editing.upscaler import SCALES, Upscaler
-from mien.errors import BatchError, FileError, NoFaceError, UsageError, needing_extra
+from mien.editing.overlay import OverlayRenderer
+from mien.editing.renderer import EditRenderer
+from mien.editing.selector import Selection, Watcher, build_selection
+from mien.editing.upscaler import Upscaler
+from mien.errors import NoFaceError, UsageError, needing_extra
+from mien.jobs.batch import Batch
+from mien.jobs.executor import Executor, LocalExecutor
 from mien.jobs.extraction import extract_faces
-from mien.jobs.morph.job import MorphJob, check_morph_output
-from mien.jobs.outputs import Job, check_free, check_suffix, file_identity, plan_jobs
+from mien.jobs.inputs import Input, Inputs, Source, expand_folders, identify_people, is_single, list_sources
+from mien.jobs.morph.job import morph_faces
+from mien.jobs.outputs import is_folder, plan_jobs
 from mien.jobs.pipeline import Pipeline
-from mien.media.credentials.manifest import Signer
-from mien.media.photo.in_memory import Picture, photo_of, picture_like
-from mien.media.sources import frames_of, media_in
-from mien.model_files.store import load_model
+from mien.jobs.sink import Sink, load_signer
+
+Picture = TypeVar("Picture", np.ndarray, Image)
+Models = ModelName | Sequence[ModelName]
+Output = PathName | None
 
 
-def is_one_file(names: Paths) -> bool:
-    return isinstance(names, str | os.PathLike) and not Path(names).is_dir()
+class OverlayOptions(DetectOptions, FaceFileOptions, OverwriteOptions, total=False):
+    on_faces: Watcher | None
 
 
-def running_on(cluster: str | None, pipeline: Pipeline) -> AbstractContextManager[Pipeline]:
+def open_executor(pipeline: Pipeline, sources: list[Source], cluster: str | None) -> AbstractContextManager[Executor]:
     if cluster is None:
-        return nullcontext(pipeline)
+        return nullcontext(LocalExecutor(pipeline))
+    if not all(isinstance(source, Path) for source in sources):
+        raise UsageError("a cluster works on files, so the input must be a file")
     with needing_extra("cluster"):
-        from mien.cluster.driver import spread
-    return spread(pipeline, cluster)
+        from mien.cluster.driver import open_cluster
+    return open_cluster(pipeline, cluster)
 
 
-def written_by(
-    pipeline: Pipeline, inputs: Paths, output: PathName | None, overwrite: bool, cluster: str | None, progress: Progress
-) -> Any:
-    if pipeline.settings.encoder is not None:
+def run_pipeline(pipeline: Pipeline, inputs: Inputs, output: Output, options: Mapping[str, Any]) -> Any:
+    sources, batch, results = list_sources(inputs), Batch(options), []
+    face_file = None if options.get("faces") is None else FaceFile(Path(options["faces"]))
+    encoding = Encoding(options.get("quality"), options.get("encoder"))
+    if encoding.encoder is not None:
         from mien.media.video.encoders import check_encoder  # photos do not pay for loading FFmpeg
 
-        check_encoder(pipeline.settings.encoder)
-    plan = plan_jobs(paths_of(inputs), optional_path(output), overwrite)
-    with running_on(cluster, pipeline) as running:
-        results = running.run_all([job for job in plan if isinstance(job, Job)], progress)
-    written = [result for result in results if isinstance(result, Path)]
-    if failures := [result for result in (*plan, *results) if isinstance(result, FileError)]:
-        raise failures[0] if len(plan) == 1 else BatchError(failures, written)
-    return written[0] if is_one_file(inputs) else written
+        check_encoder(encoding.encoder)
+    signer = load_signer(pipeline.alterations, options)
+    watch = options.get("on_faces") and partial(batch.call_back, options["on_faces"])
+    jobs = plan_jobs(sources, optional_path(output), options["overwrite"], batch)
+    with open_executor(pipeline, sources, options["cluster"]) as executor:
+        sink = Sink(executor, signer, encoding, options.get("start"), options.get("end"), face_file, watch)
+        finished = batch.run(lambda *task: [sink.write(*task)], jobs, executor.sharing, lambda job: job.source)
+        with closing(finished):
+            for result in finished:
+                results.append(result)
+                if isinstance(result, Path):
+                    batch.announce(result)
+    batch.raise_failures(results)
+    return results[0] if is_single(inputs) and not is_folder(sources[0]) else results
 
 
-def refuse_cluster(cluster: str | None) -> None:
-    if cluster is not None:
-        raise UsageError("a cluster works on files, so the input must be a file")
-
-
-def results_of(
-    pipeline: Pipeline,
-    inputs: Paths | Picture,
-    output: PathName | None,
-    overwrite: bool,
-    cluster: str | None,
-    progress: Progress,
-) -> Any:
-    if not isinstance(inputs, np.ndarray | Image.Image):
-        return written_by(pipeline, inputs, output, overwrite, cluster, progress)
-    refuse_cluster(cluster)
-    if pipeline.face_file is not None:
-        raise UsageError("a file of faces names files, so the input must be a file")
-    photo = pipeline.edited_photo(photo_of(inputs), None)
-    if output is None:
-        return picture_like(inputs, photo)
-    check_suffix(Path(output), photo.format)
-    check_free(Path(output), overwrite)
-    pipeline.save_photo(photo, Path(output), None)
-    return Path(output)
-
-
+@overload
+def edit(inputs: Picture, models: Models, output: None = None, **options: Unpack[EditOptions]) -> Picture: ...
+@overload
 def edit(
-    inputs: Paths | Picture,
-    models: ModelName | Sequence[ModelName],
-    output: PathName | None = None,
-    *,
-    only: Paths = (),
-    all_faces: bool = False,
-    strength: float | Sequence[float] = 1.0,
-    color: str | None = None,
-    blend: str = EditSettings.blend,
-    scale: int = 1,
-    faces: PathName | None = None,
-    start: float | None = None,
-    end: float | None = None,
-    quality: int | None = None,
-    overwrite: bool = False,
-    certificate: PathName | None = None,
-    key: PathName | None = None,
-    device: str = "auto",
-    encoder: str | None = None,
-    cluster: str | None = None,
-    progress: Progress = no_progress,
-) -> Any:
+    inputs: list[Picture], models: Models, output: None = None, **options: Unpack[EditOptions]
+) -> list[Picture]: ...
+@overload
+def edit(inputs: Input, models: Models, output: Output = None, **options: Unpack[EditOptions]) -> Path | list[Path]: ...
+@overload
+def edit(
+    inputs: Sequence[Input], models: Models, output: Output = None, **options: Unpack[EditOptions]
+) -> list[Path]: ...
+def edit(inputs: Any, models: Models, output: Output = None, **options: Unpack[EditOptions]) -> object:
     """Edit faces with `models`, in order. `strength` is one number for them all, or one for each.
 
-    Returns the output's path for one file, and a list of paths for several or a folder. An RGB array or a PIL image
-    comes back as a new one of the same kind, unless `output` is given. Raises FileError when the one input fails, and
-    BatchError, once the others are done, when any of several does.
+    Returns the output's path for one file, and a list for several inputs or a folder. A PIL image, or an (H, W, 3) RGB
+    array of uint8 or uint16 (or grey, or RGBA), comes back as a new one of the same kind, unless `output` is given.
+    Raises FileError when the one input fails, and BatchError, once the others are done, when any of several does.
     """
-    settings, analyser = (
-        EditSettings(quality, encoder, all_faces=all_faces, color=color, blend=blend, start=start, end=end),
-        FaceAnalyser(device=device),
-    )
-    if all_faces and listed(only):
+    options = resolve_options(EditOptions, options)
+    device, scale = options["device"], options["scale"]
+    if options["all_faces"] and list_sources(options["only"], required=False):
         raise UsageError("choose either all faces or only some people, not both")
-    check_choice("scale", scale, (1, *SCALES))
-    edits = load_edits(listed(models), np.ravel(strength).tolist(), device)
-    editor = Editor(edits, analyser, settings, [person_in(Path(photo), analyser) for photo in listed(only)])
+    analyser = FaceAnalyser(device=device)
+    edits = load_edits(listed(models), np.ravel(options["strength"]).tolist(), device)
+    selection = build_selection(edits, analyser, identify_people(options["only"], analyser), options["all_faces"])
+    renderer = EditRenderer(edits, analyser, options["color"], options["blend"])
     upscaler = None if scale == 1 else Upscaler("upscaler", scale, device=device)
-    alterations = [upscaler.alteration] if upscaler else []
-    alterations += [f"Faces altered by {each.model.citation}" for each in edits]
-    alterations += [f"Blended by {load_model('blender', device=device).citation}"] if blend == "gp-gan" else []
-    signer = Signer(alterations, optional_path(certificate), optional_path(key))
-    pipeline = Pipeline(editor, analyser, settings, signer, None if faces is None else FaceFile(Path(faces)), upscaler)
-    return results_of(pipeline, inputs, output, overwrite, cluster, progress)
+    return run_pipeline(Pipeline(analyser, selection, renderer, upscaler), inputs, output, options)
 
 
-def upscale(
-    inputs: Paths | Picture,
-    output: PathName | None = None,
-    *,
-    scale: int = 2,
-    model: ModelName = "upscaler",
-    start: float | None = None,
-    end: float | None = None,
-    quality: int | None = None,
-    overwrite: bool = False,
-    certificate: PathName | None = None,
-    key: PathName | None = None,
-    device: str = "auto",
-    encoder: str | None = None,
-    cluster: str | None = None,
-    progress: Progress = no_progress,
-) -> Any:
+@overload
+def upscale(inputs: Picture, output: None = None, **options: Unpack[UpscaleOptions]) -> Picture: ...
+@overload
+def upscale(inputs: list[Picture], output: None = None, **options: Unpack[UpscaleOptions]) -> list[Picture]: ...
+@overload
+def upscale(inputs: Input, output: Output = None, **options: Unpack[UpscaleOptions]) -> Path | list[Path]: ...
+@overload
+def upscale(inputs: Sequence[Input], output: Output = None, **options: Unpack[UpscaleOptions]) -> list[Path]: ...
+def upscale(inputs: Any, output: Output = None, **options: Unpack[UpscaleOptions]) -> object:
     """Enlarge photos and video, with or without faces, 2 or 4 times. Returns what `edit` would."""
-    settings = EditSettings(start=start, end=end, quality=quality, encoder=encoder)
-    upscaler = Upscaler(model, scale, device=device)
-    signer = Signer([upscaler.alteration], optional_path(certificate), optional_path(key))
-    pipeline = Pipeline(None, FaceAnalyser(device=device), settings, signer, None, upscaler)
-    return results_of(pipeline, inputs, output, overwrite, cluster, progress)
+    options = resolve_options(UpscaleOptions, options)
+    upscaler = Upscaler(options["model"], options["scale"], device=options["device"])
+    return run_pipeline(Pipeline(FaceAnalyser(device=options["device"]), upscaler=upscaler), inputs, output, options)
 
 
-def found_in(path: Path, analyser: FaceAnalyser) -> Iterator[FoundFaces]:
-    for frame, faces in faces_in(frames_of(path), analyser):
-        yield FoundFaces(str(path), frame.index, frame.time, faces)
-
-
-def findings(
-    paths: list[Path], analyser: FaceAnalyser, cluster: str | None
-) -> Generator[tuple[Path, Iterable[FoundFaces] | FileError], None, None]:
-    if cluster is None:
-        return ((path, found_in(path, analyser)) for path in paths)
-    with needing_extra("cluster"):
-        from mien.cluster.driver import spread_finding
-    return spread_finding(paths, analyser, cluster)
-
-
-def detect(
-    inputs: Paths | Picture,
-    *,
-    detector: ModelName = "detector",
-    landmarker: ModelName = "landmarks",
-    device: str = "auto",
-    cluster: str | None = None,
-    progress: Progress = no_progress,
-) -> Generator[FoundFaces, None, None]:
-    """The faces of each photo or frame, as they are found. Files that fail or show no face are raised at the end."""
-    analyser = FaceAnalyser(detector, landmarker, device)
-    if isinstance(inputs, np.ndarray | Image.Image):
-        refuse_cluster(cluster)
-        yield FoundFaces("", 0, 0.0, next(faces_in(photo_of(inputs).frames(), analyser))[1])
-        return
-    failures: list[FileError] = []
-    done: list[Path] = []
-    paths: list[Path] = []
-    for given in paths_of(inputs):
-        with noting(failures):
-            paths += media_in(given)
-    with closing(findings(paths, analyser, cluster)) as results:
-        for path, frames in results:
-            with noting(failures):
-                if isinstance(frames, FileError):
-                    raise frames
-                seen = False
-                for found in frames:
-                    seen |= bool(found.faces)
-                    progress(path.name, found.frame, None)
-                    yield found
-                if not seen:
-                    raise NoFaceError(path, "shows no face")
-                done.append(path)
-    if failures:
-        raise failures[0] if len(failures) == 1 and not done else BatchError(failures, done)
-
-
-@contextmanager
-def noting(failures: list[FileError]) -> Iterator[None]:
-    try:
-        yield
-    except FileError as error:
-        failures.append(error)
-
-
-def overlay(
-    inputs: Paths,
-    output: PathName | None = None,
-    *,
-    detector: ModelName = "detector",
-    landmarker: ModelName = "landmarks",
-    faces: PathName | None = None,
-    overwrite: bool = False,
-    device: str = "auto",
-    cluster: str | None = None,
-    on_faces: Callable[[FoundFaces], None] | None = None,
-    progress: Progress = no_progress,
-) -> Any:
+@overload
+def overlay(inputs: Picture, output: None = None, **options: Unpack[OverlayOptions]) -> Picture: ...
+@overload
+def overlay(inputs: list[Picture], output: None = None, **options: Unpack[OverlayOptions]) -> list[Picture]: ...
+@overload
+def overlay(inputs: Input, output: Output = None, **options: Unpack[OverlayOptions]) -> Path | list[Path]: ...
+@overload
+def overlay(inputs: Sequence[Input], output: Output = None, **options: Unpack[OverlayOptions]) -> list[Path]: ...
+def overlay(inputs: Any, output: Output = None, **options: Unpack[OverlayOptions]) -> object:
     """Copies of the inputs with each face's box, points and track number drawn on. Returns what `edit` would.
 
     `on_faces` is called with what `detect` would give: each file's frames in order, but perhaps several files at once.
     """
-    analyser, face_file = FaceAnalyser(detector, landmarker, device), None if faces is None else FaceFile(Path(faces))
-    signer = Signer([f"Points drawn on, as placed by {analyser.landmark_model.citation}"], None, None)
-    pipeline = Pipeline(Overlay(), analyser, EditSettings(), signer, face_file, watcher=on_faces)
-    return written_by(pipeline, inputs, output, overwrite, cluster, progress)
+    options = resolve_options(OverlayOptions, options)
+    analyser = FaceAnalyser(options["detector"], options["landmarker"], options["device"])
+    pipeline = Pipeline(analyser, Selection(sure_only=False), OverlayRenderer(analyser.landmark_model))
+    return run_pipeline(pipeline, inputs, output, options)
 
 
-def morph(
-    photos: Paths,
-    output: PathName,
-    *,
-    average: bool = False,
-    frames: int = MorphSettings.frames,
-    fps: float = MorphSettings.fps,
-    hold: float = MorphSettings.hold,
-    ease: str = MorphSettings.ease,
-    loop: bool = False,
-    size: int | None = None,
-    only: Paths = (),
-    faces: PathName | None = None,
-    quality: int | None = None,
-    overwrite: bool = False,
-    certificate: PathName | None = None,
-    key: PathName | None = None,
-    device: str = "auto",
-    progress: Progress = no_progress,
-) -> Path:
+def detect(inputs: Inputs, **options: Unpack[DetectOptions]) -> Generator[FoundFaces, None, None]:
+    """The faces of each photo or frame, as they are found. Files that fail or show no face are raised at the end."""
+    options = resolve_options(DetectOptions, options)
+    analyser, batch = FaceAnalyser(options["detector"], options["landmarker"], options["device"]), Batch(options)
+    sources, done = expand_folders(list_sources(inputs), batch), set[Source]()
+    with open_executor(Pipeline(analyser), sources, options["cluster"]) as executor:
+
+        def find_faces(source: Source, progress: Progress) -> Iterator[FoundFaces]:
+            seen = False
+            for found in executor.find_faces(source):
+                seen |= bool(found.faces)
+                progress(Path(str(source)).name, found.frame, None)
+                yield found
+            if not seen and isinstance(source, Path):
+                raise NoFaceError(source, "shows no face")
+            done.add(source)
+
+        yield from batch.run(find_faces, sources, executor.sharing)
+    batch.raise_failures([source for source in sources if source in done])
+
+
+def morph(photos: Inputs, output: PathName, **options: Unpack[MorphOptions]) -> Path:
     """Morph from each photo's face to the next, or write their `average`. Returns `output`."""
-    settings, analyser, target = (
-        MorphSettings(average, frames, fps, hold, ease, loop, size, quality),
-        FaceAnalyser(device=device),
-        Path(output),
-    )
-    paths = [path for given in paths_of(photos) for path in media_in(given)]
-    check_morph_output(target, len(paths), settings)
-    if target.suffix:
-        check_free(target, overwrite, {file_identity(path) for path in paths if path.exists()})
-    alteration = f"Faces {'averaged' if average else 'morphed'} on points placed by {analyser.landmark_model.citation}"
-    signer = Signer([alteration], optional_path(certificate), optional_path(key))
-    people = [person_in(Path(photo), analyser) for photo in listed(only)]
-    job = MorphJob(paths, people, None if faces is None else FaceFile(Path(faces)), analyser, settings, progress)
-    job.write(target, signer)
-    if job.failures:
-        raise BatchError(job.failures, [target], len(paths))
-    return target
+    morph_faces(list_sources(photos), Path(output), resolve_options(MorphOptions, options))
+    return Path(output)
 
 
-def extract(
-    inputs: Paths, output: PathName, *, size: int = 256, device: str = "auto", progress: Progress = no_progress
-) -> list[Path]:
+def extract(inputs: Inputs, output: PathName, **options: Unpack[ExtractOptions]) -> list[Path]:
     """Write sharp, distinct, aligned crops into a folder for each person, and return those folders."""
-    return extract_faces(paths_of(inputs), Path(output), size, progress, device)
+    return extract_faces(list_sources(inputs), Path(output), resolve_options(ExtractOptions, options))

@@ -23,7 +23,7 @@ def print_faces(found: "FoundFaces") -> None:
 
 
 @contextmanager
-def lines_by_file(inputs: Sequence[Path]) -> Iterator[Callable[["FoundFaces"], None]]:
+def print_in_order(inputs: Sequence[Path]) -> Iterator[Callable[["FoundFaces"], None]]:
     """Prints in the order of `inputs`. Several files are worked on at once, so their lines wait for the end."""
     if len(inputs) == 1 and not inputs[0].is_dir():
         yield print_json

@@ -1,1 +1,1 @@
-"""Spreading files, and the segments of a long video, over a Ray cluster."""
+"""Spreading an edit over a Ray cluster."""

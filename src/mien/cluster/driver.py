@@ -1,120 +1,105 @@
-"""The pipeline whose pixels are worked on by a cluster. Choosing faces, muxing and signing stay on this machine."""
+"""The executor whose pixels are worked on by a cluster. Selecting, muxing and signing stay on this machine."""
 
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+import math
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.face_file import FoundFaces
+from mien.analysis.face_file import FaceFile, FoundFaces
 from mien.cluster.excerpts import Excerpt
-from mien.cluster.following import Segment, as_listed, followed, found_in, shipped
-from mien.cluster.tasks import Encoded, Plan, Unsigned, edit_photo, edits_of, paint, parts_of
-from mien.cluster.workers import Tasks, Workers, ahead, connected
-from mien.core.settings import EditSettings, Progress
-from mien.editing.editor import Memory
+from mien.cluster.following import Segment, follow_segments, identify_segments, share_segments
+from mien.cluster.tasks import Encoded, Plan, Target, edit_photo, find_in_photo, render_segment
+from mien.cluster.workers import Tasks, Workers, connect
+from mien.core.settings import Encoding
+from mien.editing.selector import Choice, Watcher
 from mien.errors import FileError
-from mien.jobs.outputs import Job
-from mien.jobs.pipeline import Pipeline, Tally
-from mien.media.canvas import Frame
+from mien.jobs.batch import Sharing
+from mien.jobs.executor import VideoWork, measure_file
+from mien.jobs.inputs import Source, open_photo
+from mien.jobs.pipeline import Pipeline
 from mien.media.photo.writer import PHOTO_SUFFIXES
-from mien.media.sources import media_kind
+from mien.media.sources import is_photo, media_kind
 from mien.media.video.journal import packet_of
 from mien.media.video.reader import Video
-from mien.media.video.writer import VideoWriter
 
 SMALL_VIDEO_BYTES = 32 * 2**20
 
 
 def is_small(path: Path) -> bool:
     """Small files share the cluster. A large video fills it by itself."""
-    return path.suffix.lower() in PHOTO_SUFFIXES or not path.is_file() or path.stat().st_size < SMALL_VIDEO_BYTES
+    return path.suffix.lower() in PHOTO_SUFFIXES or measure_file(path) < SMALL_VIDEO_BYTES
 
 
-@dataclass(frozen=True)
-class Driver(Pipeline):
-    workers: Workers = field(kw_only=True)
+class RayExecutor:
+    def __init__(self, pipeline: Pipeline) -> None:
+        self.pipeline, self.workers = pipeline, Workers(pipeline)
+        self.sharing = Sharing("Files", 2 * self.workers.count, is_small, self.workers.stopping.set)
 
-    def edit_photo(self, source: Path, output: Path) -> None:
-        listed = self.face_file.frames_of(source) if self.face_file else None
+    def find_faces(self, source: Source) -> Iterator[FoundFaces]:
+        assert isinstance(source, Path)
         with Tasks(self.workers, source) as tasks:
-            task = tasks.start(edit_photo, Excerpt.of_file(source), output, listed, self.watcher is not None)
-            content, found = tasks.result(task)
-        for each in found:
-            assert self.watcher
-            self.watcher(replace(each, file=str(source)))
-        self.signer.publish_content(content, output, [(source, media_kind(source))])
+            if is_photo(media_kind(source)):
+                frames = tasks.run(find_in_photo, Excerpt.of_file(source), about=source)
+                yield from (replace(found, file=str(source)) for found in frames)
+                return
+            with Video(source) as video:
+                numbers = itertools.count()
+                for _, frames in follow_segments(tasks, video, -math.inf, math.inf, about=source):
+                    yield from (replace(found, file=str(source), frame=next(numbers)) for found in frames)
 
-    def plans(
-        self, tasks: Tasks, video: Video, start: float, end: float, tally: Tally
-    ) -> Iterator[tuple[Segment, Plan]]:
+    def edit_photo(
+        self, source: Source, output: Path, encoding: Encoding, face_file: FaceFile | None, watch: Watcher | None
+    ) -> bytes:
+        assert isinstance(source, Path)
+        listed = open_photo(source, face_file)[1] if face_file else None
+        with Tasks(self.workers, source) as tasks:
+            excerpt = Excerpt.of_file(source)
+            content, frames = tasks.run(edit_photo, excerpt, output, encoding, listed, bool(watch), about="")
+        if watch:
+            for found in frames:
+                watch(replace(found, file=str(source)))
+        return content
+
+    def plan_segments(self, tasks: Tasks, work: VideoWork) -> Iterator[tuple[Segment, Plan]]:
         """Whom to change depends on all the frames before, so it is settled here, in order."""
-        if self.painter is None:
-            yield from ((segment, {}) for segment in shipped(tasks, video, start, end))
+        stretch, numbers = (tasks, work.video, work.start, work.end), itertools.count()
+        if self.pipeline.renderer is None:
+            yield from ((segment, {}) for segment in share_segments(*stretch))
             return
-        if self.face_file:
-            segments = as_listed(tasks, video, start, end, self.face_file.frames_of(video.path))
-        else:
-            segments = followed(tasks, video, start, end, quiet=True)
-        memory, edits, numbers = Memory(), edits_of(self.painter), itertools.count()
-        for segment, sightings in segments:
+        followed = follow_segments(*stretch) if work.listed is None else identify_segments(*stretch, work.listed)
+        for segment, frames in followed:
             plan: Plan = {}
-            for time, faces in sightings:
-                frame = Frame(None, next(numbers), time)  # type: ignore[arg-type]
-                work = self.choose(frame, faces, video.path, memory, tally)
-                plan[time] = [(replace(face, identity=None), [*map(edits.index, chosen)]) for _, face, chosen in work]
-            yield segment, plan
+            for found in frames:
+                choices = work.selector.select(replace(found, file=work.selector.name, frame=next(numbers)))
+                plan[found.time] = [Choice(replace(face, identity=None), edits) for face, edits in choices]
+            if segment.span[1] > work.resume_at:
+                yield segment, plan
 
-    def write_frames(
-        self, video: Video, writer: VideoWriter, start: float, end: float, tally: Tally, report: Callable[[float], None]
-    ) -> None:
-        shift = writer.cut.ticks(video.time_base)
+    def edit_video(self, work: VideoWork) -> Generator[float, None, None]:
+        video, writer = work.video, work.writer
+        target = Target(writer.path, work.encoding, writer.size_wh, writer.cut.ticks(video.time_base))
+
+        def render(planned: tuple[Segment, Plan]) -> Encoded:
+            (span, _, excerpt), plan = planned
+            return tasks.run(render_segment, excerpt, span, plan, work.resume_at, target, about=video.path)
+
         # With the output at fault, the journal is kept, and the same command goes on from it.
         with Tasks(self.workers, writer.path) as tasks:
-            started = (
-                tasks.start(paint, segment.excerpt, segment.span, plan, writer.path, shift)
-                for segment, plan in self.plans(tasks, video, start, end, tally)
-            )
-            for task in ahead(started, 2 * self.workers.count):
-                encoded: Encoded = tasks.result(task, about=video.path)
+            for encoded in tasks.map(render, self.plan_segments(tasks, work)):
                 if encoded.header != writer.picture.codec_context.extradata:
                     raise FileError(writer.path, "cannot be joined, as a worker's encoder differs from this machine's")
-                tally.edited |= encoded.edited
-                writer.add(map(packet_of, encoded.packets), tally.edited)
+                writer.add(map(packet_of, encoded.packets), encoded.edited)
                 if encoded.packets:
-                    report(float(((encoded.packets[-1][0] or 0) + shift) * video.time_base))
-
-    def run_all(self, jobs: list[Job], progress: Progress) -> list[Path | FileError]:
-        results: dict[Job, Path | FileError] = {}
-        small = [job for job in jobs if len(jobs) > 1 and is_small(job.source)]
-        with closing(self.workers.each(self.attempt, small)) as attempts:
-            for job, result in zip(small, attempts, strict=True):
-                results[job] = result
-                progress("Files", len(results), len(small))
-        return [results.get(job) or self.attempt(job, progress) for job in jobs]
+                    yield float((encoded.packets[-1][0] + target.shift) * video.time_base)
 
 
 @contextmanager
-def spread(pipeline: Pipeline, address: str) -> Iterator[Driver]:
+def open_cluster(pipeline: Pipeline, address: str) -> Iterator[RayExecutor]:
     # A model that is not loaded would travel as its path.
-    _ = pipeline.analyser.landmark_model, pipeline.analyser.detector_name == "hog" or pipeline.analyser.detector
-    with connected(address):
-        yield Driver(**parts_of(pipeline), workers=Workers(pipeline))
-
-
-def spread_finding(
-    paths: Sequence[Path], analyser: FaceAnalyser, address: str
-) -> Generator[tuple[Path, Iterable[FoundFaces] | FileError], None, None]:
-    """Each file with its faces, in order."""
-    with spread(Unsigned(None, analyser, EditSettings(), None), address) as driver:  # type: ignore[arg-type]
-
-        def find(path: Path) -> Iterable[FoundFaces] | FileError:
-            found = found_in(driver.workers, path)
-            try:
-                return list(found) if len(paths) > 1 and is_small(path) else found
-            except FileError as error:
-                return error
-
-        with closing(driver.workers.each(find, paths)) as results:
-            yield from zip(paths, results, strict=True)
+    _ = pipeline.analyser.landmark_model
+    if pipeline.analyser.detector_name != "hog":
+        _ = pipeline.analyser.detector
+    with connect(address):
+        yield RayExecutor(pipeline)

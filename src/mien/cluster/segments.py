@@ -17,7 +17,7 @@ SHORTEST = 3 * OVERLAP
 Span = tuple[float, float]
 
 
-def segments_of(video: Video, start: float, end: float) -> list[Span]:
+def divide_video(video: Video, start: float, end: float) -> list[Span]:
     """Each begins just so far after a keyframe that its worker decodes nothing before that one."""
     first, last = max(start, video.begins), min(end, video.begins + (video.seconds or 0))
     if kind_of(video.container) not in INDEXED:

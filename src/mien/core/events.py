@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import get_args
 
+EVENTS_VARIABLE = "MIEN_EVENTS"  # names a file to which a command adds each event, as a line of JSON
+
 
 @dataclass(frozen=True)
 class Progressed:
@@ -14,6 +16,10 @@ class Progressed:
     done: float
     total: float | None  # None where it is unknown
     seconds_left: float | None = None
+
+    @property
+    def share(self) -> float:
+        return min(self.done / self.total, 1) if self.total else 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Failed:
 
 
 Event = Progressed | Message | Written | Failed
-Listener = Callable[[Event], None]
+Listener = Callable[[Event], object]
 KINDS = {kind.__name__.lower(): kind for kind in get_args(Event)}
 
 
@@ -48,7 +54,7 @@ def parse_event(line: str) -> Event:
 
 
 @contextmanager
-def forward_messages(listener: Callable[[Message], None]) -> Iterator[None]:
+def forward_messages(listener: Callable[[Message], object]) -> Iterator[None]:
     """Pass on what any thread tells the `mien` logger meanwhile."""
 
     class Forwarder(logging.Handler):

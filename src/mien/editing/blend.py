@@ -1,4 +1,7 @@
-"""Soft edges, and one patch laid over another."""
+"""Soft edges, and one patch laid over another.
+
+A crop is (size, size, 3) uint8 RGB. A mask, such as `alpha` or `bare_face`, is (size, size) float32 from 0 to 1.
+"""
 
 import math
 from dataclasses import replace
@@ -8,7 +11,7 @@ import numpy as np
 
 from mien.core.face import Change, Patch
 from mien.core.geometry import deepened, moved, undoing
-from mien.editing.colour import COLOUR_MATCHERS
+from mien.editing.colour import match_colour
 
 FEATHER, SWAP_FEATHER = 1 / 42, 1 / 72  # of the crop's side; a wide edge would leave a rim of the old face
 WITHIN_RIM = np.pad(np.ones((30, 30), np.float32), 1)
@@ -20,7 +23,7 @@ def feather_edge(alpha: np.ndarray, feather: float = FEATHER) -> np.ndarray:
     """Fade out inside the mask's edge, so that nothing spills onto what lies beyond it."""
     soft = cv2.GaussianBlur(alpha, (0, 0), len(alpha) * feather, borderType=cv2.BORDER_CONSTANT)
     inside = ((soft - 0.45) * 2).clip(0, 1) * alpha
-    inside[:: len(alpha) - 1] = inside[:, :: len(alpha) - 1] = 0  # pasting repeats the edge
+    inside[[0, -1]] = inside[:, [0, -1]] = 0  # pasting repeats the edge
     return inside
 
 
@@ -76,7 +79,7 @@ def fit_patch(
     patch = confine_patch(patch, bare_face, feather)
     if soften:
         patch = match_softness(patch, crop)
-    return replace(patch, pixels=COLOUR_MATCHERS[colour](patch, crop).clip(0, 255))
+    return replace(patch, pixels=match_colour(patch, crop, colour).clip(0, 255))
 
 
 def apply_swap(patch: Patch, crop: np.ndarray, bare_face: np.ndarray) -> np.ndarray:
@@ -112,9 +115,7 @@ def apply_patch(earlier: Change | np.ndarray, patch: Patch, strength: float = 1.
         return chain_changes(earlier, apply_patch(earlier.pixels, patch, strength, grain=grain))
     alpha, flow = patch.alpha * np.float32(strength), None if patch.flow is None else patch.flow * np.float32(strength)
     painted = composite(Patch(patch.pixels, alpha), earlier.astype(np.float32, copy=False))
-    keep = np.maximum(1 + alpha * ((0 if patch.detail is None else patch.detail) - 1), 0)
+    detail = 0 if patch.detail is None else patch.detail
+    keep = np.maximum(1 + alpha * (detail - 1), 0)
     fine = None if patch.fine is None else patch.fine * resize_like(alpha, patch.fine)
     return Change(earlier, painted, keep, alpha > 0, flow, grain, fine)
-
-
-changed, confined, feathered, movable, swapped = apply_patch, confine_patch, feather_edge, movable_area, apply_swap

@@ -3,12 +3,12 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from mien.core.face import SURE, Face, Patch
-from mien.core.settings import MOST_STRENGTH, ModelName, check_range
+from mien.core.options import MOST_STRENGTH
+from mien.core.settings import ModelName, check_range
 from mien.errors import FileError, UsageError
 from mien.model_files.card import LARGEST_SIZE
 from mien.model_files.session import Model
@@ -16,27 +16,17 @@ from mien.model_files.store import load_model
 
 log = logging.getLogger(__name__)
 
+EDIT_TASKS = ("swap", "look", "restore")
 FADE_DEGREES, FADE_CONFIDENCE = 7, 0.25
 CLOSE_LEVELS, LOOSE_LEVELS = 3, 10  # by which a crop may differ from one whose patch it shares
 OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional, as is `fine`
 POSE_LIMITS = {"furthest_yaw", "least_yaw", "most_yaw", "least_pitch", "most_pitch"}
 
 
-@dataclass(frozen=True)
-class Manner:
-    """How one task's patches meet the picture."""
-
-    bare_face_only: bool = True
-    repairs: bool = False
-
-
-MANNERS = {"swap": Manner(), "look": Manner(), "restore": Manner(bare_face_only=False, repairs=True)}
-EDIT_TASKS = tuple(MANNERS)
-
-
 class Edit:
     def __init__(self, model: Model, strength: float = 1.0) -> None:
-        self.model, self.framing, self.manner = model, model.card.framing, MANNERS[model.card.task]
+        self.model, self.framing = model, model.card.framing
+        self.repairs = model.card.task == "restore"  # and so also paints hair and whatever covers the face
         size, self.outputs = self.framing.size, [output.name for output in model.session.get_outputs()]
         if size < 16 or len({anchor[1:] for anchor in self.framing.anchors}) < 2:
             raise FileError(model.origin, "has a card that does not say how to frame a face")
@@ -56,7 +46,7 @@ class Edit:
         self.strength = min(strength, 1.0) if is_swap else strength
         self.redraws = is_swap or "detail" not in trial  # and so loses the photo's own light, focus and grain
         # Shading and movement follow a face loosely, but new pixels must follow it closely.
-        self.tolerance = CLOSE_LEVELS if self.redraws or self.manner.repairs else LOOSE_LEVELS
+        self.tolerance = CLOSE_LEVELS if self.redraws or self.repairs else LOOSE_LEVELS
         self.suits_anyone = is_swap and model.card.defaults.get("anyone") == 1 and not model.card.subject
 
     def run(self, crops: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
@@ -65,10 +55,13 @@ class Edit:
 
     def __call__(self, crops: np.ndarray, points: np.ndarray) -> list[Patch]:
         """From (N, size, size, 3) uint8 RGB, and the (N, 68, 2) landmarks in their pixels."""
-        parts = [slice(start, start + self.batch) for start in range(0, len(crops), self.batch)]
-        runs = (self.run(crops[part], points[part]) for part in parts)
-        each = (dict(zip(run, layers, strict=True)) for run in runs for layers in zip(*run.values(), strict=True))
-        return [Patch(layers.pop("face"), layers.pop("alpha").clip(0, 1), **layers) for layers in each]
+        patches = []
+        for start in range(0, len(crops), self.batch):
+            outputs = self.run(crops[start : start + self.batch], points[start : start + self.batch])
+            for number in range(len(outputs["face"])):
+                layers = {name: output[number] for name, output in outputs.items()}
+                patches.append(Patch(layers.pop("face"), layers.pop("alpha").clip(0, 1), **layers))
+        return patches
 
     def fitness(self, face: Face) -> float:
         """From 1 down to 0, as a face turns further than the model has seen, or its points become a guess."""
@@ -94,9 +87,6 @@ def load_edits(names: Sequence[ModelName], strengths: list[float], device: str =
         log.warning("a strength of 0 leaves every face as it is")
     strengths = strengths * (len(names) // len(strengths))
     return [
-        Edit(load_model(name, *MANNERS, device=device), strength)
+        Edit(load_model(name, *EDIT_TASKS, device=device), strength)
         for name, strength in zip(names, strengths, strict=True)
     ]
-
-
-edits_named = load_edits

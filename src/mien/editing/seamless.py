@@ -17,11 +17,11 @@ GUIDE_WEIGHT, GUIDE_BLUR = 0.05, 1.0
 Blender = Callable[[Patch, np.ndarray], Patch]
 
 
-def as_it_is(patch: Patch, crop: np.ndarray) -> Patch:
+def keep_patch(patch: Patch, crop: np.ndarray) -> Patch:
     return patch
 
 
-def poisson(patch: Patch, crop: np.ndarray) -> Patch:
+def blend_poisson(patch: Patch, crop: np.ndarray) -> Patch:
     """The patch's gradients, with the crop's colours at the edge (Perez et al. 2003)."""
     mask = (patch.alpha > INSIDE).astype(np.uint8) * 255
     x, y, width, height = cv2.boundingRect(mask)
@@ -32,7 +32,7 @@ def poisson(patch: Patch, crop: np.ndarray) -> Patch:
     return replace(patch, pixels=cloned.astype(np.float32))
 
 
-def gaussian_poisson(across: np.ndarray, down: np.ndarray, guide: np.ndarray, weight: float) -> np.ndarray:
+def solve_gaussian_poisson(across: np.ndarray, down: np.ndarray, guide: np.ndarray, weight: float) -> np.ndarray:
     """The picture that minimises |its gradients - those given|^2 + weight x |blur(it - guide)|^2. Sides are even.
 
     With mirrored edges, both the Laplacian and the blur are diagonal under the cosine transform.
@@ -49,27 +49,27 @@ def gaussian_poisson(across: np.ndarray, down: np.ndarray, guide: np.ndarray, we
     return np.dstack([cv2.idct(spectrum) for spectrum in spectra]).astype(np.float32)
 
 
-def gp_gan(model: Model, patch: Patch, crop: np.ndarray) -> Patch:
+def blend_gp_gan(model: Model, patch: Patch, crop: np.ndarray) -> Patch:
     """A network's natural colours under the composite's own gradients, up a pyramid (Wu et al. 2019)."""
     mask, side = (patch.alpha > INSIDE).astype(np.float32), model.card.size
 
-    def level(side: int) -> list[np.ndarray]:
+    def shrink_layers(side: int) -> list[np.ndarray]:
         layers = (patch.pixels, crop.astype(np.float32), np.dstack([mask] * 3))
         return [cv2.resize(each, (side, side), interpolation=cv2.INTER_AREA) for each in layers]
 
-    new, old, inside = level(side)
+    new, old, inside = shrink_layers(side)
     picture = model(cv2.convertScaleAbs(old + (new - old) * inside)[None])[0][0]
     while True:
         across = np.where(inside[:, 1:] > 0.5, np.diff(new, axis=1), np.diff(old, axis=1))
         down = np.where(inside[1:] > 0.5, np.diff(new, axis=0), np.diff(old, axis=0))
-        picture = gaussian_poisson(across, down, cv2.resize(picture, (side, side)), GUIDE_WEIGHT)
+        picture = solve_gaussian_poisson(across, down, cv2.resize(picture, (side, side)), GUIDE_WEIGHT)
         if side >= len(crop):
             return replace(patch, pixels=cv2.resize(picture, mask.shape, interpolation=cv2.INTER_AREA).clip(0, 255))
-        new, old, inside = level(side := side * 2)
+        new, old, inside = shrink_layers(side := side * 2)
 
 
 def load_blender(name: str, device: str = "auto") -> Blender:
     """Every patch's edge is feathered, so `feather` has nothing more to do."""
     if name == "gp-gan":
-        return partial(gp_gan, load_model("blender", device=device))
-    return poisson if name == "poisson" else as_it_is
+        return partial(blend_gp_gan, load_model("blender", device=device))
+    return blend_poisson if name == "poisson" else keep_patch

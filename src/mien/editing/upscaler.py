@@ -6,36 +6,33 @@ import cv2
 import numpy as np
 
 from mien.core.geometry import translation, warp
-from mien.core.settings import ModelName, check_choice
-from mien.core.threads import core_count, in_order
+from mien.core.settings import ModelName
+from mien.core.system import core_count
+from mien.core.threads import in_order
 from mien.errors import FileError
 from mien.media.canvas import Canvas
 from mien.model_files.store import load_model
 
-SCALES, NETWORK_SCALE = (2, 4), 4
+NETWORK_SCALE = 4
 TILE, LONGEST_REACH = 192, 128
 
 
 class Upscaler:
     def __init__(self, name: ModelName, scale: int, tile: int = TILE, device: str = "auto") -> None:
-        check_choice("scale", scale, SCALES)
         self.model, self.scale, self.tile = load_model(name, "upscaler", device=device), int(scale), tile
         reach = self.model.card.defaults.get("reach", 0)
         trial = [output.shape for output in self.model(np.zeros((1, 2, 3, 3), np.uint8))]
         if not 0 < reach <= LONGEST_REACH or trial != [(1, 2 * NETWORK_SCALE, 3 * NETWORK_SCALE, 3)]:
             raise FileError(self.model.origin, "does not enlarge four times, or does not say how far it sees")
         self.margin = int(reach) + 2
+        self.alterations = [f"Enlarged {self.scale} times by {self.model.citation}"]
 
-    @property
-    def alteration(self) -> str:
-        return f"Enlarged {self.scale} times by {self.model.citation}"
-
-    def resized(self, image: np.ndarray) -> np.ndarray:
+    def resize(self, image: np.ndarray) -> np.ndarray:
         larger = cv2.resize(image, None, fx=self.scale, fy=self.scale, interpolation=cv2.INTER_LINEAR)
         return larger.reshape(*larger.shape[:2], -1)
 
-    def enlarged(self, source: Canvas, x1: int, y1: int, x2: int, y2: int) -> np.ndarray:
-        """Float samples for one rectangle."""
+    def enlarge_tile(self, source: Canvas, x1: int, y1: int, x2: int, y2: int) -> np.ndarray:
+        """(H, W, channels) float32 samples, on the file's own scale, for one rectangle of the source."""
         colours, samples = source.colours, source.samples(translation(-x1, -y1), (x2 - x1, y2 - y1))
         samples = samples.reshape(y2 - y1, x2 - x1, -1)
         rgb = colours.to_rgb(samples)
@@ -45,8 +42,8 @@ class Upscaler:
         if colours.is_rgb and samples.shape[2] == 3:
             return large
         # Only what the network adds is converted, so depth, highlights and inks that RGB cannot hold are kept.
-        plain = self.resized(samples.astype(np.float32))
-        new, old = (colours.from_rgb(each, lambda: plain) for each in (large, self.resized(rgb.astype(np.float32))))
+        plain = self.resize(samples.astype(np.float32))
+        new, old = (colours.from_rgb(each, lambda: plain) for each in (large, self.resize(rgb.astype(np.float32))))
         return plain + new - old
 
     def fill(self, source: Canvas, target: Canvas) -> None:
@@ -56,9 +53,8 @@ class Upscaler:
             x, y = corner
             x1, y1 = max(x - self.margin, 0), max(y - self.margin, 0)
             x2, y2 = min(x + self.tile + self.margin, width), min(y + self.tile + self.margin, height)
-            for plane, samples in zip(
-                target.planes, target.by_plane(self.enlarged(source, x1, y1, x2, y2)), strict=True
-            ):
+            tile = self.enlarge_tile(source, x1, y1, x2, y2)
+            for plane, samples in zip(target.planes, target.by_plane(tile), strict=True):
                 across, down = (np.diag(plane.from_upright)[:2] * scale).astype(int).tolist()
                 region = plane.samples[y * down : (y + self.tile) * down, x * across : (x + self.tile) * across]
                 matrix = translation(-x * across, -y * down) @ plane.from_upright @ translation(x1 * scale, y1 * scale)

@@ -1,229 +1,149 @@
-"""One file's walk: read, follow faces, edit, write and sign."""
+"""The parts of an edit, joined: a source of faces, a selector and a renderer. A sink takes the frames that come out.
 
-import hashlib
+    frames -> find_faces -> (frame, faces) -> Selector -> (frame, choices) -> render -> (frame, changed) -> sink
+
+One machine runs them in a row. A cluster finds faces and renders on its workers, and selects on its driver. The web
+preview gives them one small picture and its faces.
+"""
+
 import itertools
-import logging
 import math
-import os
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
-from dataclasses import dataclass, replace
-from importlib.metadata import version
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.face_file import FaceFile, FoundFaces
+from mien.analysis.face_file import FoundFaces
 from mien.analysis.track import AnyFrame, faces_in
-from mien.core.face import Face
+from mien.core.face import SURE, Face
 from mien.core.geometry import scaling, transform
-from mien.core.settings import EditSettings, Progress, no_progress
-from mien.core.threads import core_count, in_order, prefetched
-from mien.editing.editor import Memory, Painter, SeveralPeopleError, Work
+from mien.core.settings import Encoding
+from mien.core.threads import in_order
+from mien.editing.renderer import Renderer, Work
+from mien.editing.selector import Choice, Selection, Selector, Watcher
 from mien.editing.upscaler import Upscaler
-from mien.errors import FileError, NoFaceError, blame
-from mien.jobs.outputs import Job
 from mien.media.canvas import Frame
-from mien.media.credentials.manifest import Signer
-from mien.media.photo.reader import Photo, read_photo
-from mien.media.photo.writer import check_fits
+from mien.media.photo.reader import Photo
+from mien.media.photo.writer import check_fits, photo_bytes
 
 if TYPE_CHECKING:
-    from mien.media.video.reader import Video
-    from mien.media.video.writer import VideoWriter
-
-log = logging.getLogger(__name__)
+    from mien.media.video.reader import Video, VideoFrame
 
 PIXELS_PER_BATCH, MOST_PER_BATCH = 2**23, 8  # frames, among which a still face shares one patch
-MOST_EDITING_THREADS = 4  # more would only wait for faces to be followed
-SMALL_PHOTO_BYTES = 12 * 2**20
+
+Listed = dict[int, list[Face]]  # by frame, in pixels of the source
 
 
-@dataclass
-class Tally:
-    seen: bool = False
-    chosen: bool = False
-    edited: bool = False
+def describe_frame(name: object, frame: Frame, faces: list[Face]) -> FoundFaces:
+    return FoundFaces(str(name), frame.index, frame.time, faces, frame.canvas.size_wh)
 
-    def require_edit(self, source: Path | str) -> None:
-        if self.edited:
-            return
-        if self.chosen:
-            raise NoFaceError(source, "shows faces, but too hidden or too far turned to be changed")
-        if self.seen:
-            raise NoFaceError(source, "shows faces, but none to change; --only PHOTO or --all chooses others")
-        raise NoFaceError(source, "shows no face")
+
+def scale_face(face: Face, scale: int) -> Face:
+    matrix = scaling(scale, scale)
+    box = transform(matrix, face.box.reshape(2, 2)).ravel()
+    return replace(face, box=box, landmarks=transform(matrix, face.landmarks))
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    painter: Painter | None
+    """A command's models and rules. It holds no key and no path, so that it can be sent to other machines."""
+
     analyser: FaceAnalyser
-    settings: EditSettings
-    signer: Signer
-    face_file: FaceFile | None = None
+    selection: Selection = field(default_factory=Selection)
+    renderer: Renderer | None = None  # without one, faces are not looked for
     upscaler: Upscaler | None = None  # works first, so that faces are painted at the larger size
-    watcher: Callable[[FoundFaces], None] | None = None  # is told the faces of every frame
 
     @property
     def scale(self) -> int:
         return self.upscaler.scale if self.upscaler else 1
 
-    def with_faces(self, frames: Iterable[AnyFrame], source: Path | None) -> Iterator[tuple[AnyFrame, list[Face]]]:
-        if self.face_file is None or source is None:
-            return faces_in(frames, self.analyser)
-        listed, matrix = self.face_file.frames_of(source), scaling(self.scale, self.scale)
+    @property
+    def alterations(self) -> list[str]:
+        return [text for part in (self.upscaler, self.renderer) if part for text in part.alterations]
 
-        def placed(face: Face) -> Face:
-            box = transform(matrix, face.box.reshape(2, 2)).ravel()
-            return replace(face, box=box, landmarks=transform(matrix, face.landmarks))
+    @property
+    def digest(self) -> str:
+        """Changes with anything that would change the frames."""
+        facts = list(self.alterations)
+        if self.renderer:
+            facts += [self.analyser.detector.digest, self.analyser.landmarker.model.digest]
+            facts += [self.selection.digest, self.renderer.digest]
+        return ascii(facts)
 
-        return ((frame, [placed(face) for face in listed.get(frame.index, [])]) for frame in frames)
+    def read_video(self, video: "Video", start: float, end: float, *, numbered: bool) -> Iterator["VideoFrame"]:
+        for frame in video.frames(start, end, numbered=numbered):
+            yield video.enlarged(frame, self.upscaler.fill) if self.upscaler else frame
 
-    def choose(self, frame: Frame, faces: list[Face], source: Path | None, memory: Memory, tally: Tally) -> list[Work]:
-        assert self.painter
-        if self.watcher:
-            self.watcher(FoundFaces(str(source), frame.index, frame.time, faces))
-        try:
-            work = self.painter.choose(frame.canvas, faces, memory)
-        except SeveralPeopleError:
-            raise FileError(
-                source or "the picture", "shows several people; choose with --only PHOTO or --all"
-            ) from None
-        tally.seen |= bool(work)
-        tally.chosen |= any(edits for _, _, edits in work)
-        return work
+    def find_faces(
+        self, frames: Iterable[AnyFrame], listed: Listed | None = None, known: Sequence[Face] | None = None
+    ) -> Iterator[tuple[AnyFrame, list[Face]]]:
+        """The faces that are `listed`, or else the tracker's, with the identities that the selection needs."""
+        if listed is None:
+            followed = faces_in(frames, self.analyser, known)
+        else:
+            followed = (
+                (each, [scale_face(face, self.scale) for face in listed.get(each.index, [])]) for each in frames
+            )
+        for frame, faces in followed:
+            if self.selection.needs_identities:
+                identify = self.analyser.identified
+                faces = [identify(frame.canvas, face) if face.confidence >= SURE else face for face in faces]
+            yield frame, faces
 
-    def edited(
-        self, frames: Iterable[AnyFrame], source: Path | None, tally: Tally, threads: int = 1
-    ) -> Generator[AnyFrame, None, None]:
-        """Faces are followed on this thread and edited on others."""
-        if (painter := self.painter) is None:
-            tally.edited = True
-            yield from frames
+    def describe_frames(
+        self, name: object, frames: Iterable[Frame], listed: Listed | None = None, known: Sequence[Face] | None = None
+    ) -> Iterator[FoundFaces]:
+        """As `find_faces`, without the pixels."""
+        return (describe_frame(name, frame, faces) for frame, faces in self.find_faces(frames, listed, known))
+
+    def choose_faces(
+        self, frames: Iterable[AnyFrame], listed: Listed | None, selector: Selector
+    ) -> Iterator[tuple[AnyFrame, list[Choice]]]:
+        if self.renderer is None:
+            return ((frame, []) for frame in frames)
+        followed = self.find_faces(frames, listed)
+        return ((frame, selector.select(describe_frame(selector.name, frame, faces))) for frame, faces in followed)
+
+    def render(
+        self, chosen: Iterator[tuple[AnyFrame, list[Choice]]], threads: int = 1
+    ) -> Generator[tuple[AnyFrame, bool], None, None]:
+        """Each frame, painted on other threads, and whether it or one near it has changed."""
+        if (renderer := self.renderer) is None:
+            yield from ((frame, True) for frame, _ in chosen)
             return
-        memory = Memory()
-        followed = self.with_faces(frames, source)
 
-        def batches() -> Iterator[tuple[list[AnyFrame], list[Work]]]:
-            for first in followed:
+        def gather_batches() -> Iterator[list[tuple[AnyFrame, list[Choice]]]]:
+            for first in chosen:
                 count = min(max(PIXELS_PER_BATCH // math.prod(first[0].canvas.size_wh), 1), MOST_PER_BATCH)
-                batch = [first, *itertools.islice(followed, count - 1)]
-                work = [each for frame, faces in batch for each in self.choose(frame, faces, source, memory, tally)]
-                yield [frame for frame, _ in batch], work
+                yield [first, *itertools.islice(chosen, count - 1)]
 
-        for done, changed in in_order(
-            lambda batch: (batch[0], painter.apply(batch[1])), batches(), threads, threads + 1
-        ):
-            tally.edited |= changed
-            yield from done
+        def render_batch(batch: list[tuple[AnyFrame, list[Choice]]]) -> list[tuple[AnyFrame, bool]]:
+            work: list[Work] = []
+            for frame, choices in batch:
+                for face, edits in choices:
+                    work += [(canvas, placed, edits) for canvas, placed in frame.canvas.split_fields(face)]
+            changed = renderer.render(work)
+            return [(frame, changed) for frame, _ in batch]
 
-    def edited_photo(self, photo: Photo, source: Path | None) -> Photo:
+        for batch in in_order(render_batch, gather_batches(), threads, threads + 1):
+            yield from batch
+
+    def edit_photo(self, photo: Photo, name: str, listed: Listed | None = None, watch: Watcher | None = None) -> Photo:
         """`photo` itself may be changed."""
         if self.upscaler:
-            photo = photo.enlarged(self.scale, self.upscaler.fill, source or "the picture")
-        if self.upscaler or (self.painter and self.painter.repairs):
+            photo = photo.enlarged(self.scale, self.upscaler.fill, name)
+        if self.upscaler or (self.renderer and self.renderer.repairs):
             photo = replace(photo, coding={"lossless": photo.coding["lossless"]} if photo.format == "WEBP" else {})
-        tally = Tally()
-        for _ in self.edited(photo.frames(), source, tally):
-            pass
-        tally.require_edit(source or "the picture")
+        selector = Selector(self.selection, name, watch)
+        changes = [changed for _, changed in self.render(self.choose_faces(photo.frames(), listed, selector))]
+        if not any(changes):
+            raise selector.explain_no_change()
         return photo
 
-    def save_photo(self, photo: Photo, output: Path, source: Path | None) -> None:
-        self.signer.publish_photo(photo, output, self.settings.quality, [(source, photo.format)] if source else [])
-
-    def edit_photo(self, source: Path, output: Path) -> None:
-        if self.settings.start is not None or self.settings.end is not None:
-            raise FileError(source, "is a photo or an animation, and only video can be cut")
-        photo = read_photo(source)
+    def encode_photo(
+        self, photo: Photo, name: str, output: Path, encoding: Encoding, listed: Listed | None, watch: Watcher | None
+    ) -> bytes:
+        """Edited, as the content of an unsigned file in the format of `output`."""
         check_fits(photo, output, self.scale)
-        self.save_photo(self.edited_photo(photo, source), output, source)
-
-    def job_digest(self, source: Path) -> str:
-        """Changes with anything that would change the frames."""
-        stat, models = source.stat(), [self.upscaler and self.upscaler.model.digest]
-        if self.painter:
-            models += [self.analyser.detector.digest, self.analyser.landmarker.model.digest, self.painter.digest]
-        file = (source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-        digest = hashlib.sha256(
-            ascii((version("mien"), version("av"), file, models, self.scale, self.settings)).encode()
-        )
-        digest.update(self.face_file.path.read_bytes() if self.face_file else b"")
-        digest.update(os.urandom(8) if self.watcher else b"")  # resuming would keep frames from it
-        return digest.hexdigest()
-
-    def write_frames(
-        self,
-        video: "Video",
-        writer: "VideoWriter",
-        start: float,
-        end: float,
-        tally: Tally,
-        report: Callable[[float], None],
-    ) -> None:
-        frames = video.frames(start, end, numbered=self.face_file is not None)
-        if upscaler := self.upscaler:
-            frames = (video.enlarged(frame, upscaler.fill) for frame in frames)
-        threads = min(core_count(), MOST_EDITING_THREADS)
-        # The encoder often makes its caller wait, and the next frames should not wait with it.
-        with closing(prefetched(self.edited(frames, video.path, tally, threads), MOST_PER_BATCH)) as edited:
-            for frame in edited:
-                writer.write(frame, tally.edited)
-                report(frame.time)
-
-    def edit_video(self, source: Path, kind: str, output: Path, progress: Progress) -> None:
-        # Photos do not pay for loading FFmpeg.
-        import sqlite3
-
-        from mien.media.video.container import VIDEO_ERRORS
-        from mien.media.video.encoders import VIDEO_SUFFIXES
-        from mien.media.video.journal import Journal
-        from mien.media.video.reader import Video
-        from mien.media.video.side_streams import Cut
-        from mien.media.video.writer import VideoWriter
-
-        settings = self.settings
-        with Video(source, self.scale) as video, blame(output, "cannot be written", sqlite3.Error, *VIDEO_ERRORS):
-            cut = Cut(video.begins + (settings.start or -math.inf), video.begins + (settings.end or math.inf))
-            first, last = max(cut.start, video.begins), min(cut.end, video.begins + (video.seconds or math.inf))
-            if first >= last:
-                raise FileError(source, f"ends at {video.seconds:g} s, before the start that was asked for")
-            output.parent.mkdir(parents=True, exist_ok=True)
-            with Journal(output, self.job_digest(source), lost_cause=source) as journal:
-                tally = Tally(edited=journal.edited)
-                with VideoWriter(video, output, journal, cut, settings) as writer:
-                    start = writer.begin()
-                    if start > cut.start:
-                        log.info("%s: resuming at %.1f s", source, start)
-                    length = last - first if last < math.inf else None
-                    self.write_frames(
-                        video, writer, start, cut.end, tally, lambda time: progress(source.name, time - first, length)
-                    )
-                    tally.require_edit(source)
-                    writer.finish()
-                with journal.draft.open("rb") as unsigned:
-                    muxer = VIDEO_SUFFIXES[output.suffix.lower()].muxer
-                    self.signer.publish(unsigned, muxer, journal.signed, output, [(source, kind)])
-
-    def attempt(self, job: Job, progress: Progress = no_progress) -> Path | FileError:
-        try:
-            if job.writes_photo:
-                self.edit_photo(job.source, job.output)
-            else:
-                self.edit_video(job.source, job.kind, job.output, progress)
-        except FileError as error:
-            return error.with_traceback(None)  # which would hold on to the pixels
-        except MemoryError:
-            return FileError(job.source, "needs more memory than is free")
-        return job.output
-
-    def run_all(self, jobs: list[Job], progress: Progress) -> list[Path | FileError]:
-        """Small photos share the cores. A video fills them by itself, and a huge photo fills the memory."""
-        results: dict[Job, Path | FileError] = {}
-        most_bytes = SMALL_PHOTO_BYTES / self.scale**2
-        small = [job for job in jobs if job.writes_photo and job.source.stat().st_size < most_bytes]
-        for job, result in zip(small, in_order(self.attempt, small, core_count(), 2 * core_count()), strict=True):
-            results[job] = result
-            progress("Photos", len(results), len(small))
-        return [results.get(job) or self.attempt(job, progress) for job in jobs]
+        return photo_bytes(self.edit_photo(photo, name, listed, watch), output, encoding.quality)

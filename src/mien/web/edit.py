@@ -6,7 +6,8 @@ from typing import Any
 import gradio as gr
 
 from mien import api
-from mien.core.settings import MOST_STRENGTH
+from mien.core.options import MOST_STRENGTH
+from mien.editing.edits import EDIT_TASKS
 from mien.errors import MienError, UsageError
 from mien.web import preview
 from mien.web.markup import views
@@ -17,17 +18,17 @@ from mien.web.widgets import JobPanel, Updates, Work, drop, kept, on, picker, re
 FIRST_LOOK = "smile"
 
 
-def mark_key(mark: preview.Mark) -> str:
+def format_mark(mark: preview.Mark) -> str:
     return f"{float(mark.time)}:{mark.index}"
 
 
-def marks_of(keys: list[str]) -> list[preview.Mark]:
+def parse_marks(keys: list[str]) -> list[preview.Mark]:
     return [preview.Mark(float(time), int(index)) for time, index in (key.split(":") for key in keys)]
 
 
 class EditTab:
     def __init__(self, opening: Any, tab: gr.Tab) -> None:
-        self.bundled = [card["name"] for card in api.models() if card["task"] in preview.EDIT_TASKS]
+        self.bundled = [card["name"] for card in api.models() if card["task"] in EDIT_TASKS]
         self.bundled.sort(key=lambda name: name != FIRST_LOOK)
         with gr.Row(elem_classes="workspace"):
             with gr.Column(scale=3, min_width=300):
@@ -65,7 +66,7 @@ class EditTab:
             return closed
         try:
             with reading:
-                seconds = preview.scene_of(visitor.use(keys[0]), 0).seconds
+                seconds = preview.load_scene(visitor.use(keys[0]), 0).seconds
         except MienError as error:
             return {**closed, self.alert: views.alert(visitor.plain(error))}
         moment = gr.update(value=0, maximum=round(seconds, 2) or 1, visible=bool(seconds))
@@ -76,12 +77,12 @@ class EditTab:
     ) -> Updates:
         if not key:
             return {self.alert: gr.skip(), self.viewer: ""}
-        path, marks, alert = visitor.use(key), marks_of(faces), ""
+        path, marks, alert = visitor.use(key), parse_marks(faces), ""
         with reading:
-            scene = preview.scene_of(path, moment)
-            buttons = [mark_key(mark) for mark in preview.marks_in(path, moment, marks)]
+            scene = preview.load_scene(path, moment)
+            buttons = [format_mark(mark) for mark in preview.mark_faces(path, moment, marks)]
             try:
-                after = preview.edited(path, moment, self.models(visitor, looks), strength, marks)
+                after = preview.render_scene(path, moment, self.models(visitor, looks), strength, marks)
             except MienError as error:  # the picture stays, as clicking a face may be the cure
                 after, alert = scene.jpeg, views.alert(visitor.plain(error))
         return {self.alert: alert, self.viewer: views.compare(scene, after, buttons, faces)}
@@ -94,20 +95,20 @@ class EditTab:
         titles |= {each: "Deleted" for each in looks if each not in titles}  # so that it can be switched off
         pictures, alert = {}, ""
         with reading:
-            if (path := visitor.find(key)) and (sitter := self.sitter(path, moment, faces)):
+            if (path := visitor.find(key)) and (face_shown := self.choose_face(path, moment, faces)):
                 for look in titles:
                     try:
-                        pictures[look] = preview.thumbnail(path, sitter, *self.models(visitor, [look]))
+                        pictures[look] = preview.render_thumbnail(path, face_shown, *self.models(visitor, [look]))
                     except MienError as error:
                         alert = views.alert(visitor.plain(error))
         return {self.looks_alert: alert, self.thumbnails: views.looks(titles, pictures)}
 
     @staticmethod
-    def sitter(path: Path, moment: float, faces: list[str]) -> preview.Mark | None:
+    def choose_face(path: Path, moment: float, faces: list[str]) -> preview.Mark | None:
         """Whom the thumbnails show: the face that was clicked last, or else the largest."""
         if faces:
-            return marks_of(faces)[-1]
-        widths = [face.box[2] - face.box[0] for face in preview.scene_of(path, moment).faces]
+            return parse_marks(faces)[-1]
+        widths = [face.box[2] - face.box[0] for face in preview.load_scene(path, moment).faces]
         return preview.Mark(moment, widths.index(max(widths))) if widths else None
 
     def plan(
@@ -118,11 +119,10 @@ class EditTab:
         if not looks:
             raise UsageError("choose a look first")
         upload, (source,) = visitor.use(key), visitor.gather([key], entry / "in")
-        words = ["edit", source, "-o", entry / "out" / preview.result_name(source), "--strength", strength]
+        words = ["edit", source, "-o", entry / "out" / preview.name_result(source), "--strength", strength]
         for look in looks:
             words += ["--with", look if look in self.bundled else visitor.gather([look], entry / "models")[0]]
         with reading:
-            chosen = preview.selection(upload, marks_of(faces), entry, source)
-            lane = "videos" if preview.scene_of(upload, 0).seconds else "photos"
-        words += [word for photo in chosen.only for word in ("--only", photo)]
-        return lane, words + ["--all"] * chosen.all_faces + ["--faces", chosen.faces] * bool(chosen.faces)
+            words += preview.narrow_edit(upload, parse_marks(faces), entry, source)
+            lane = "videos" if preview.load_scene(upload, 0).seconds else "photos"
+        return lane, words

@@ -1,7 +1,6 @@
 """Heavy work, queued, as `mien` commands in child processes, so that it can be stopped and cannot freeze the page."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -12,21 +11,21 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mien.core.events import EVENTS_VARIABLE, Failed, Message, Progressed, Written, parse_event
+from mien.core.system import start_child, stop_child
 from mien.errors import MienError
 
 MOST_JOBS_EACH = 4
-LOG_NAME = "messages.log"
-PROGRESS_LINE = re.compile(r"(?P<label>.*): (?P<percent>\d+)%, (?P<left>\d+) s left")
+EVENTS_NAME = "events.jsonl"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Status:
     stage: str = "idle"  # or waiting, running, stopping, stopped, done, failed
     ahead: int = 0
-    label: str = ""
-    percent: int | None = None
-    seconds_left: int | None = None
+    progress: Progressed | None = None
     messages: list[str] = field(default_factory=list)
+    written: list[Path] = field(default_factory=list)
 
     @property
     def active(self) -> bool:
@@ -67,7 +66,7 @@ class Jobs:
             if len(own) >= MOST_JOBS_EACH:
                 raise MienError(f"you have {MOST_JOBS_EACH} jobs under way; wait for one, or cancel it")
             self.by_folder.pop(folder, None)
-            (folder / LOG_NAME).write_bytes(b"")
+            (folder / EVENTS_NAME).write_bytes(b"")
             self.by_folder[folder] = job = Job(owner, folder, lane, list(map(str, words)))
             self.lanes[lane].submit(self.run, job)
 
@@ -77,28 +76,23 @@ class Jobs:
             with self.lock:
                 if job.stage != "waiting":
                     return
-                with (job.folder / LOG_NAME).open("ab") as log:
-                    job.stage, job.process = "running", self.start(job.words, log.fileno())
+                job.stage, job.process = (
+                    "running",
+                    start_child(
+                        [sys.executable, "-P", "-m", "mien", *job.words],
+                        {EVENTS_VARIABLE: str(job.folder / EVENTS_NAME)},
+                        stdout=subprocess.DEVNULL,
+                        stderr=subprocess.DEVNULL,
+                    ),
+                )
             code = job.process.wait()
+            stop_child(job.process)  # which closes its pipe
         finally:
             with self.lock:
                 asked = job.stage in ("stopping", "stopped")
                 job.stage = "done" if code == 0 else "stopped" if asked else "failed"
             with suppress(FileNotFoundError):
                 os.utime(job.folder)  # its time to live starts now
-
-    @staticmethod
-    def start(words: list[str], log: int) -> subprocess.Popen[bytes]:
-        environment = {**os.environ, "MIEN_PROGRESS_SECONDS": "0.5", "PYTHONIOENCODING": "utf-8"}
-        # In a session of its own, or Ctrl-C would reach it twice, and the second could cut its saving short.
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "mien", *words],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=log,
-            env=environment,
-            start_new_session=True,
-        )
 
     def stop(self, folder: Path, *, wait: bool = False) -> None:
         with self.lock:
@@ -108,7 +102,7 @@ class Jobs:
                 job.stage = "stopped"
             elif job.stage == "running" and job.process:
                 job.stage = "stopping"
-                job.process.terminate()
+                stop_child(job.process)
         if wait and job.process:
             job.process.wait()
 
@@ -129,14 +123,18 @@ class Jobs:
                 return Status()
             if (stage := job.stage) == "waiting":
                 return Status(stage, [each for each in self.active() if each.lane == job.lane].index(job))
-        log = ""
+        lines = []
         with suppress(FileNotFoundError):
-            log = (folder / LOG_NAME).read_text("utf-8", "replace")
-        # Any other line is a library's warning or a traceback, and no business of a visitor's.
-        lines = [line.removeprefix("mien: ") for line in log.split("\n")[:-1] if line.startswith("mien: ")]
-        messages = [line for line in lines if not PROGRESS_LINE.fullmatch(line) and not line.startswith("stopped")]
-        if stage == "failed" and not messages:
-            messages = ["mien ended unexpectedly; the computer may have run out of memory"]
-        if latest := next(filter(None, map(PROGRESS_LINE.fullmatch, reversed(lines))), None):
-            return Status(stage, 0, latest["label"], int(latest["percent"]), int(latest["left"]), messages)
-        return Status(stage, messages=messages)
+            lines = (folder / EVENTS_NAME).read_text("ascii").split("\n")[:-1]  # the last may be unfinished
+        status = Status(stage)
+        for event in map(parse_event, lines):
+            match event:
+                case Progressed():
+                    status.progress = event
+                case Message(text) | Failed(text):
+                    status.messages.append(text)
+                case Written(path):
+                    status.written.append(Path(path))
+        if stage == "failed" and not status.messages:
+            status.messages.append("mien ended unexpectedly; the computer may have run out of memory")
+        return status

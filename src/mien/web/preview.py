@@ -5,7 +5,8 @@ import json
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -19,20 +20,22 @@ from mien.analysis.faceset import by_person, gather_tracks, identity_of
 from mien.core.face import SURE, Face, mean_face_framing
 from mien.core.files import write_whole
 from mien.core.geometry import scaling, transform
-from mien.core.settings import MOST_STRENGTH, EditSettings, check_range, no_progress
-from mien.editing.editor import Editor, Memory, SeveralPeopleError
-from mien.editing.edits import MANNERS, Edit
+from mien.core.options import MOST_STRENGTH
+from mien.core.settings import check_range, no_progress
+from mien.editing.edits import EDIT_TASKS, Edit
+from mien.editing.renderer import EditRenderer
+from mien.editing.selector import SeveralPeopleError, build_selection
 from mien.errors import FileError, NoFaceError, needing_extra
-from mien.jobs.outputs import MARK, own_suffix
-from mien.jobs.pipeline import Tally
+from mien.jobs.outputs import MARK, choose_suffix
+from mien.jobs.pipeline import Pipeline
 from mien.media.canvas import Canvas
-from mien.media.credentials.manifest import MEDIA_TYPES, Signer
-from mien.media.photo.reader import read_photo
+from mien.media.credentials.manifest import Signer
+from mien.media.credentials.store import MEDIA_TYPES
+from mien.media.photo.reader import Page, Photo, read_photo
 from mien.media.sources import is_photo, media_kind
 from mien.model_files.session import Model
 from mien.model_files.store import load_model
 
-EDIT_TASKS = tuple(MANNERS)
 LONGEST_SIDE = 1280
 PORTRAIT = mean_face_framing(256, 2.0, outline=True)
 GLANCE_FRAMES, GLANCE_SECONDS, MOST_PEOPLE = 48, 6, 8
@@ -60,15 +63,6 @@ class Scene:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The arguments of `edit` that narrow it to the marked faces."""
-
-    only: tuple[Path, ...] = ()
-    all_faces: bool = False
-    faces: Path | None = None
-
-
-@dataclass(frozen=True)
 class Person:
     portrait: bytes  # a JPEG that `only` and `who` take
     share: float  # of the faces that were seen
@@ -87,18 +81,18 @@ def shared_analyser() -> FaceAnalyser:
     return FaceAnalyser()
 
 
-def jpeg_of(pixels: np.ndarray, profile: bytes | None = None) -> bytes:
+def encode_jpeg(pixels: np.ndarray, profile: bytes | None = None) -> bytes:
     Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=88, icc_profile=profile)
     return content.getvalue()
 
 
-def signed(jpeg: bytes, alterations: Sequence[str]) -> bytes:
+def sign_jpeg(jpeg: bytes, alterations: Sequence[str]) -> bytes:
     """A browser lets anyone save what it shows, so previews carry credentials too."""
     Signer(alterations, None, None).sign(io.BytesIO(jpeg), "JPEG", content := io.BytesIO(), [])
     return content.getvalue()
 
 
-def video_frame(path: Path, moment: float) -> tuple[Canvas, float]:
+def read_frame(path: Path, moment: float) -> tuple[Canvas, float]:
     """The last frame that began by `moment`, and the video's length."""
     from mien.media.video.reader import Video
 
@@ -112,7 +106,7 @@ def video_frame(path: Path, moment: float) -> tuple[Canvas, float]:
 
 
 @lru_cache(16)
-def scene_of(path: Path, moment: float) -> Scene:
+def load_scene(path: Path, moment: float) -> Scene:
     """`path` must not change while it is remembered; see `forget`."""
     profile = None
     if is_photo(media_kind(path)):
@@ -122,7 +116,7 @@ def scene_of(path: Path, moment: float) -> Scene:
         seconds = max(frames[-1].time, 0.01) if len(frames) > 1 else 0.0
         profile = photo.metadata.icc_profile if photo.pages[0].pixels.shape[2] == 3 else None
     else:
-        canvas, seconds = video_frame(path, moment)
+        canvas, seconds = read_frame(path, moment)
     analyser, (width, height) = shared_analyser(), canvas.size_wh
     faces = [analyser.identified(canvas, face) for face in analyser.faces(canvas) if face.confidence >= SURE]
     faces.sort(key=lambda face: face.box[0])
@@ -130,27 +124,27 @@ def scene_of(path: Path, moment: float) -> Scene:
     scale = min(LONGEST_SIDE / max(width, height), 1)
     shown = max(round(width * scale), 1), max(round(height * scale), 1)
     pixels = canvas.crop(scaling(shown[0] / width, shown[1] / height), shown, sharp=True)
-    return Scene(pixels, jpeg_of(pixels, profile), profile, canvas.size_wh, seconds, faces, portraits)
+    return Scene(pixels, encode_jpeg(pixels, profile), profile, canvas.size_wh, seconds, faces, portraits)
 
 
 @lru_cache(256)
-def marked(path: Path, mark: Mark) -> tuple[Face, np.ndarray]:
+def find_marked(path: Path, mark: Mark) -> tuple[Face, np.ndarray]:
     """With its portrait."""
-    scene = scene_of(path, mark.time)
+    scene = load_scene(path, mark.time)
     if not 0 <= mark.index < len(scene.faces):
         raise NoFaceError(path, "does not show the face that was chosen")
     return scene.faces[mark.index], scene.portraits[mark.index]
 
 
-def identities(path: Path, marks: Sequence[Mark]) -> list[np.ndarray]:
-    return [face.identity for face, _ in (marked(path, mark) for mark in marks) if face.identity is not None]
+def identify_marks(path: Path, marks: Sequence[Mark]) -> list[np.ndarray]:
+    return [face.identity for face, _ in (find_marked(path, mark) for mark in marks) if face.identity is not None]
 
 
-def marks_in(path: Path, moment: float, marks: Sequence[Mark]) -> list[Mark]:
+def mark_faces(path: Path, moment: float, marks: Sequence[Mark]) -> list[Mark]:
     """A mark for each face of the scene. Someone who was marked in another frame keeps that mark."""
-    faces = scene_of(path, moment).faces
+    faces = load_scene(path, moment).faces
     own = [Mark(moment, index) for index in range(len(faces))]
-    for mark, person in zip(marks, identities(path, marks), strict=True):
+    for mark, person in zip(marks, identify_marks(path, marks), strict=True):
         likeness = [float(person @ face.identity) for face in faces if face.identity is not None]
         if mark.time != moment and max(likeness, default=0) > shared_analyser().embedder.threshold:
             own[int(np.argmax(likeness))] = mark
@@ -158,109 +152,105 @@ def marks_in(path: Path, moment: float, marks: Sequence[Mark]) -> list[Mark]:
 
 
 @lru_cache(16)
-def model_at(name: str | Path, modified: int) -> Model:
+def load_version(name: str | Path, modified: int) -> Model:
     return load_model(name, *EDIT_TASKS)
 
 
-def edit_model(name: str | Path) -> Model:
+def load_edit_model(name: str | Path) -> Model:
     """Loaded once, until training writes it again."""
-    return model_at(name, name.stat().st_mtime_ns if isinstance(name, Path) else 0)
+    return load_version(name, name.stat().st_mtime_ns if isinstance(name, Path) else 0)
 
 
-def painted(pixels: np.ndarray, faces: list[Face], matrix: np.ndarray, editor: Editor) -> tuple[np.ndarray, Tally]:
-    """An edited copy of `pixels`, to which `matrix` takes the faces."""
-    canvas = Canvas.of(copy := pixels.copy())
+def build_pipeline(models: Sequence[str | Path], strength: float, only: list[np.ndarray], all_faces: bool) -> Pipeline:
+    analyser, edits = shared_analyser(), [Edit(load_edit_model(name), strength) for name in models]
+    return Pipeline(analyser, build_selection(edits, analyser, only, all_faces), EditRenderer(edits, analyser))
+
+
+def edit_pixels(pipeline: Pipeline, pixels: np.ndarray, faces: list[Face], matrix: np.ndarray, name: str) -> np.ndarray:
+    """An edited copy of (H, W, 3) uint8 `pixels`, to which `matrix` takes the faces."""
     # An edit goes by the points alone, so the boxes can stay as they are.
-    work = editor.choose(
-        canvas, [replace(each, landmarks=transform(matrix, each.landmarks)) for each in faces], Memory()
-    )
-    return copy, Tally(bool(work), any(edits for _, _, edits in work), editor.apply(work))
+    placed = [replace(face, landmarks=transform(matrix, face.landmarks)) for face in faces]
+    return pipeline.edit_photo(Photo([Page(pixels.copy())]), name, {0: placed}).pages[0].pixels
 
 
-def signed_edit(pixels: np.ndarray, scene: Scene, editor: Editor) -> bytes:
-    return signed(jpeg_of(pixels, scene.profile), [f"Faces altered by {edit.model.citation}" for edit in editor.edits])
-
-
-def edited(path: Path, moment: float, models: Sequence[str | Path], strength: float, marks: Sequence[Mark]) -> bytes:
+def render_scene(
+    path: Path, moment: float, models: Sequence[str | Path], strength: float, marks: Sequence[Mark]
+) -> bytes:
     """The scene as `edit` would leave it, as a signed JPEG."""
     check_range("strength", strength, 0, MOST_STRENGTH)
-    scene = scene_of(path, moment)
+    scene = load_scene(path, moment)
     if not models or not scene.faces:
         return scene.jpeg
     exact = bool(marks) and not scene.seconds
-    faces = [marked(path, mark)[0] for mark in marks] if exact else scene.faces
-    edits = [Edit(edit_model(name), strength) for name in models]
-    editor = Editor(edits, shared_analyser(), EditSettings(all_faces=exact), identities(path, marks))
+    faces = [find_marked(path, mark)[0] for mark in marks] if exact else scene.faces
+    pipeline = build_pipeline(models, strength, identify_marks(path, marks), exact)
+    matrix = scaling(*np.divide(scene.pixels.shape[1::-1], scene.size_wh))
     try:
-        pixels, tally = painted(
-            scene.pixels, faces, scaling(*np.divide(scene.pixels.shape[1::-1], scene.size_wh)), editor
-        )
+        pixels = edit_pixels(pipeline, scene.pixels, faces, matrix, "this frame" if scene.seconds else str(path))
     except SeveralPeopleError:
         raise FileError(path, "shows several people; choose whose face to change") from None
-    tally.require_edit("this frame" if scene.seconds else path)
-    return signed_edit(pixels, scene, editor)
+    return sign_jpeg(encode_jpeg(pixels, scene.profile), pipeline.alterations)
 
 
-def thumbnail(path: Path, mark: Mark, model: str | Path) -> bytes:
-    face, portrait = marked(path, mark)
-    editor = Editor([Edit(edit_model(model))], shared_analyser(), EditSettings(all_faces=True), [])
-    pixels, _ = painted(portrait, [face], PORTRAIT.matrix(face.landmarks), editor)
-    return signed_edit(pixels, scene_of(path, mark.time), editor)
+def render_thumbnail(path: Path, mark: Mark, model: str | Path) -> bytes:
+    (face, portrait), pipeline = find_marked(path, mark), build_pipeline([model], 1, [], True)
+    with suppress(NoFaceError):  # a face that this model cannot change is shown as it is
+        portrait = edit_pixels(pipeline, portrait, [face], PORTRAIT.matrix(face.landmarks), str(path))
+    return sign_jpeg(encode_jpeg(portrait, load_scene(path, mark.time).profile), pipeline.alterations)
 
 
-def alone(portrait: np.ndarray) -> bytes:
+def isolate_portrait(portrait: np.ndarray) -> bytes:
     """With a plain border where a neighbour's face could be."""
     border = PORTRAIT.size // 8
     inner = portrait[border:-border, border:-border]
-    return jpeg_of(np.pad(inner, ((border, border), (border, border), (0, 0)), constant_values=128))
+    return encode_jpeg(np.pad(inner, ((border, border), (border, border), (0, 0)), constant_values=128))
 
 
-def selection(path: Path, marks: Sequence[Mark], folder: Path, copy: Path) -> Selection:
-    """For editing a `copy` of the file. In a photo a mark means that very face, and in a video that person.
+def narrow_edit(path: Path, marks: Sequence[Mark], folder: Path, copy: Path) -> list[object]:
+    """The words that keep `mien edit`, of a `copy` of the file, to the marks. Their files go into `folder`.
 
-    The files that say so go into `folder`.
+    In a photo a mark means that very face, and in a video that person.
     """
-    if not marks:
-        return Selection()
-    if scene_of(path, marks[0].time).seconds:
-        portraits = {folder / f"chosen face {number}.jpg": mark for number, mark in enumerate(marks, 1)}
-        for file, mark in portraits.items():
-            write_whole(file, alone(marked(path, mark)[1]))
-        return Selection(only=tuple(portraits))
-    found = FoundFaces(str(copy), 0, 0.0, [marked(path, mark)[0] for mark in dict.fromkeys(marks)])
-    write_whole(faces := folder / "faces.jsonl", json.dumps(found.to_dict()).encode())
-    return Selection(all_faces=True, faces=faces)
+    words: list[object] = []
+    if marks and not load_scene(path, marks[0].time).seconds:
+        found = FoundFaces(str(copy), 0, 0.0, [find_marked(path, mark)[0] for mark in dict.fromkeys(marks)])
+        write_whole(faces := folder / "faces.jsonl", json.dumps(found.to_dict()).encode(), overwrite=True)
+        return ["--all", "--faces", faces]
+    for number, mark in enumerate(marks, 1):
+        write_whole(
+            photo := folder / f"chosen face {number}.jpg", isolate_portrait(find_marked(path, mark)[1]), overwrite=True
+        )
+        words += ["--only", photo]
+    return words
 
 
-def result_name(source: Path) -> str:
+def name_result(source: Path) -> str:
     """In the source's own format, unless that would leave the credentials in a second file."""
     kind = media_kind(source)
-    suffix = own_suffix(source, kind) if kind in MEDIA_TYPES else ".png" if is_photo(kind) else ".mp4"
+    suffix = choose_suffix(source, kind) if kind in MEDIA_TYPES else ".png" if is_photo(kind) else ".mp4"
     return source.stem + MARK + suffix
 
 
-def people_in(source: Path) -> list[Person]:
+def find_people(source: Path) -> list[Person]:
     """From a quick look through a file or a folder. The one seen most and largest comes first."""
     analyser, deadline = shared_analyser(), time.monotonic() + GLANCE_SECONDS
     people = by_person(gather_tracks(source, analyser, PORTRAIT, no_progress, GLANCE_FRAMES, deadline), analyser)
-
-    def described() -> Iterator[Person]:
-        for samples in people[:MOST_PEOPLE]:
-            typical = samples[int(np.argmax(np.array([each.identity for each in samples]) @ identity_of(samples)))]
-            yield Person(alone(typical.crop), len(samples) / sum(map(len, people)))
-
-    return list(described())
+    offered = []
+    for samples in people[:MOST_PEOPLE]:
+        typical = samples[int(np.argmax(np.array([each.identity for each in samples]) @ identity_of(samples)))]
+        offered.append(Person(isolate_portrait(typical.crop), len(samples) / sum(map(len, people))))
+    return offered
 
 
 @lru_cache(8)
-def signed_sheet(path: Path) -> bytes:
-    return signed(path.read_bytes(), ["Faces drawn by a model in training"])
+def sign_sheet(path: Path) -> bytes:
+    return sign_jpeg(path.read_bytes(), ["Faces drawn by a model in training"])
 
 
-def training_in(folder: Path) -> Training:
+def read_training(folder: Path) -> Training:
     """As of its last checkpoint. It may be read while training goes on."""
     with needing_extra("train"):
-        from mien.training.checkpoint import read_state
+        from mien.model_files.run_state import read_state
 
     state, curves = read_state(folder), dict[str, list[tuple[float, float]]]()
     for row in state.history if state else []:
@@ -268,11 +258,11 @@ def training_in(folder: Path) -> Training:
             if name != "seconds" and math.isfinite(value):
                 curves.setdefault(name, []).append((row["seconds"], value))
     sheet = max(folder.glob("previews/*.jpg"), default=None)
-    picture = signed_sheet(sheet) if sheet else None
+    picture = sign_sheet(sheet) if sheet else None
     return Training(state.seconds if state else 0.0, curves, picture, sorted(folder.glob("*.onnx")))
 
 
 def forget() -> None:
     """Let go of every picture and model that is held for the next preview."""
-    for remembered in (scene_of, marked, model_at, signed_sheet):
+    for remembered in (load_scene, find_marked, load_version, sign_sheet):
         remembered.cache_clear()

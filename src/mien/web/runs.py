@@ -24,7 +24,7 @@ def title_of(entry: Path) -> str:
 
 def keep_options(entry: Path, size: int) -> None:
     """Those that a run must be continued with."""
-    write_whole(entry / OPTIONS_NAME, json.dumps({"format": OPTIONS_FORMAT, "size": size}).encode())
+    write_whole(entry / OPTIONS_NAME, json.dumps({"format": OPTIONS_FORMAT, "size": size}).encode(), overwrite=True)
 
 
 def command(entry: Path, minutes: float) -> list[object]:

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import signal
 import socket
 import threading
 from pathlib import Path
@@ -13,6 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from mien.core.settings import check_range
+from mien.core.system import handle_stop_signals
 from mien.errors import UsageError, blame
 from mien.web import transfers
 from mien.web.guard import Guard
@@ -60,13 +60,6 @@ def keep_swept(storage: Storage, closing: threading.Event) -> None:
         storage.sweep()
 
 
-def stop_on_hangup(server: uvicorn.Server) -> None:
-    """Closing the terminal should save runs and delete uploads, as Ctrl-C does, unless `nohup` says otherwise."""
-    hangup = getattr(signal, "SIGHUP", None)
-    if hangup and signal.getsignal(hangup) == signal.SIG_DFL and threading.current_thread() is threading.main_thread():
-        signal.signal(hangup, lambda *_: setattr(server, "should_exit", True))
-
-
 def serve(host: str = "127.0.0.1", port: int = 7860, password: str | None = None) -> None:
     """Run the web app until Ctrl-C. Any `host` but this computer's loopback needs a `password`."""
     with listener(host, port, password) as listening:
@@ -88,8 +81,10 @@ def serve(host: str = "127.0.0.1", port: int = 7860, password: str | None = None
         name = socket.gethostname() if ipaddress.ip_address(address).is_unspecified else host
         print(f"http://{f'[{name}]' if ':' in name else name}:{port}", flush=True)
         try:
-            stop_on_hangup(server := uvicorn.Server(config))
-            server.run([listening])
+            server = uvicorn.Server(config)
+            # Closing the terminal should save runs and delete uploads, as Ctrl-C does.
+            with handle_stop_signals(lambda *_: setattr(server, "should_exit", True)):
+                server.run([listening])
         finally:
             closing.set()
             storage.close()

@@ -60,7 +60,8 @@ class Storage:
         for entry in self.root.glob("*/*/*"):
             seconds = RUN_DAYS * 86400 if entry.parent.name == RUNS else FILE_HOURS * 3600
             with suppress(FileNotFoundError):
-                expired += [entry] * (entry.stat().st_mtime < time.time() - seconds)
+                if entry.stat().st_mtime < time.time() - seconds:
+                    expired.append(entry)
         self.delete(expired)
 
     def close(self) -> None:

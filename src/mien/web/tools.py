@@ -7,7 +7,7 @@ from typing import Any
 import gradio as gr
 
 from mien import api
-from mien.core.settings import MorphSettings
+from mien.core.options import MORPH_FPS
 from mien.errors import MienError
 from mien.web import preview
 from mien.web.markup import views
@@ -22,7 +22,8 @@ def morph_plan(visitor: Visitor, entry: Path, keys: list[str], name: str, second
     words = ["morph", *visitor.gather(keys, entry / "in"), "-o", entry / "out" / name]
     if name == AVERAGE:
         return "photos", [*words, "--average"]
-    return "videos", [*words, "--frames", round(seconds * MorphSettings.fps), *["--loop"] * bool(loop)]
+    words += ["--frames", round(seconds * MORPH_FPS)]
+    return "videos", [*words, "--loop"] if loop else words
 
 
 def morph_tab(opening: Any) -> None:
@@ -40,7 +41,7 @@ def morph_tab(opening: Any) -> None:
 def upscale_plan(visitor: Visitor, entry: Path, keys: list[str], scale: int, restore: bool) -> Work:
     (source,) = visitor.gather(keys[:1], entry / "in")
     verb = ["edit", "--with", "restore"] if restore else ["upscale"]
-    output = entry / "out" / preview.result_name(source)
+    output = entry / "out" / preview.name_result(source)
     # Enlarging a large photo takes as long as editing a video.
     return "videos", [*verb, source, "--scale", scale, "-o", output]
 

@@ -6,14 +6,15 @@ from typing import Any
 
 import gradio as gr
 
-from mien.core.settings import RECIPE_MINUTES, SWAP_SIZES
 from mien.errors import MienError, UsageError, blame
+from mien.training.registry import RECIPES
+from mien.training.settings import SWAP_SIZES
 from mien.web import preview
 from mien.web.edit import EditTab
 from mien.web.markup import views
 from mien.web.runs import MODEL_TITLES, SIDES, command, keep_options, portrait_file, title_of, trained_models
 from mien.web.storage import RUNS, Visitor
-from mien.web.widgets import Updates, drop, on, picker, reading, status_of, view
+from mien.web.widgets import Updates, drop, on, picker, reading, show_status, view
 
 KINDS = [("Swap two people", "swap"), ("Put Person B's face on anyone", "face")]
 SIZES = list(zip(("Standard", "Sharper, for long runs"), SWAP_SIZES, strict=True))
@@ -43,7 +44,7 @@ class Footage:
         try:
             sources = visitor.gather(keys, entry / self.name)
             with reading:
-                people = preview.people_in(sources[0] if len(sources) == 1 else entry / self.name)
+                people = preview.find_people(sources[0] if len(sources) == 1 else entry / self.name)
         except MienError as error:
             return {self.alert: views.alert(visitor.plain(error)), self.people: "", self.who: []}
         finally:
@@ -62,7 +63,7 @@ class TrainTab:
             first, second = Footage("a"), Footage("b")
         with gr.Row(equal_height=True):
             minutes = gr.Slider(
-                FEWEST_MINUTES, MOST_MINUTES, RECIPE_MINUTES["swap"], step=0.5, label="Minutes", buttons=[]
+                FEWEST_MINUTES, MOST_MINUTES, RECIPES["swap"].minutes, step=0.5, label="Minutes", buttons=[]
             )
             size = gr.Radio(SIZES, value=SWAP_SIZES[0], label="Model")
         consent = gr.Checkbox(label=CONSENT, container=False)
@@ -135,9 +136,10 @@ class TrainTab:
         markup, active, models = "", False, {}
         if key:
             entry = visitor.use(key)
-            active, training = visitor.jobs.status(entry).active, preview.training_in(entry / "out")
+            status = visitor.jobs.status(entry)
+            active, training = status.active, preview.read_training(entry / "out")
             models = {visitor.key(model): MODEL_TITLES.get(model.name, model.name) for model in training.models}
-            markup = status_of(visitor, entry) + views.training(training, models)
+            markup = show_status(visitor, status) + views.training(training, models)
         return {
             **({self.run: [key]} if key and run != [key] else {}),
             self.runs: views.runs(titles),

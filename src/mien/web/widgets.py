@@ -3,12 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
 from mien.errors import MienError
+from mien.web.jobs import Status
 from mien.web.markup import ASSETS, views
 from mien.web.storage import MOST_UPLOAD_BYTES, Visitor
 from mien.web.transfers import TOO_LARGE
@@ -97,9 +97,9 @@ def on(
     )
 
 
-def status_of(visitor: Visitor, entry: Path) -> str:
-    status = visitor.jobs.status(entry)
-    return views.status(status, visitor.plain(status.label), [visitor.plain(each) for each in status.messages])
+def show_status(visitor: Visitor, status: Status) -> str:
+    label = visitor.plain(status.progress.label) if status.progress else ""
+    return views.status(status, label, [visitor.plain(each) for each in status.messages])
 
 
 class JobPanel:
@@ -143,8 +143,8 @@ class JobPanel:
         markup, active = "", False
         if entry := visitor.find(key):
             status = visitor.jobs.status(entry)
-            results = list(entry.glob("out/[!.]*")) if status.stage == "done" else []
-            markup = status_of(visitor, entry) + views.results([visitor.key(path) for path in results])
+            results = status.written if status.stage == "done" else []
+            markup = show_status(visitor, status) + views.results([visitor.key(path) for path in results])
             active = status.active
         return {
             self.job: key,

@@ -17,7 +17,7 @@ EDGE = np.array([(x, y) for x in np.linspace(0, 1, 6) for y in np.linspace(0, 1,
 _LINE = ((np.arange(GRID) + 0.5) / GRID).astype(np.float32)
 
 
-def with_surroundings(landmarks: np.ndarray) -> np.ndarray:
+def add_surroundings(landmarks: np.ndarray) -> np.ndarray:
     """The face's points, three on its forehead, and the picture's edge, which stays put."""
     forehead = landmarks[BROWS].mean(axis=0) + (landmarks[27] - landmarks[8]) * 0.35
     across = (landmarks[16] - landmarks[0]) * 0.35
@@ -28,7 +28,7 @@ def bend(squared_distance: np.ndarray) -> np.ndarray:
     return squared_distance * np.log(squared_distance + np.float32(1e-12))
 
 
-def spline(points: np.ndarray, values: np.ndarray) -> np.ndarray:
+def fit_spline(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     """(GRID, GRID, 2): the smoothest field that takes `values` at `points`."""
     count, affine = len(points), np.column_stack([np.ones(len(points)), points])
     bends = bend(np.square(points[:, None] - points).sum(axis=2)) + STIFFNESS * np.eye(count)
@@ -39,16 +39,16 @@ def spline(points: np.ndarray, values: np.ndarray) -> np.ndarray:
     return field + weights[count] + _LINE[:, None] * weights[count + 1] + _LINE[:, None, None] * weights[count + 2]
 
 
-def areas(field: np.ndarray) -> np.ndarray:
+def measure_areas(field: np.ndarray) -> np.ndarray:
     """How much of the source each spot covers. Below zero, the warp folds."""
     across, down = (cv2.Sobel(field, -1, dx, 1 - dx, ksize=1, scale=GRID / 2) for dx in (1, 0))
     return (1 + across[..., 0]) * (1 + down[..., 1]) - across[..., 1] * down[..., 0]
 
 
-def unfolded(field: np.ndarray, *shares: float) -> np.ndarray:
+def unfold(field: np.ndarray, *shares: float) -> np.ndarray:
     """Smooth the field wherever any of these `shares` of it would fold."""
     for attempt in range(60):
-        folds = np.any([areas(field * np.float32(share)) < LEAST_AREA for share in shares], axis=0)
+        folds = np.any([measure_areas(field * np.float32(share)) < LEAST_AREA for share in shares], axis=0)
         if not folds.any():
             break
         spread = 1 + attempt / 3
@@ -57,7 +57,7 @@ def unfolded(field: np.ndarray, *shares: float) -> np.ndarray:
     return field
 
 
-def displaced(plane: np.ndarray, field: np.ndarray) -> np.ndarray:
+def displace(plane: np.ndarray, field: np.ndarray) -> np.ndarray:
     """Each pixel of a square plane, taken from `field` away."""
     size = len(plane)
     return moved(plane, [cv2.resize(field[..., axis] * np.float32(size), (size, size)) for axis in (0, 1)])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -14,186 +14,179 @@ from mien.analysis.faceset import intended_face
 from mien.core.face import mean_face_framing
 from mien.core.files import draft_of, whole_folder
 from mien.core.geometry import inverse, square_crop, transform
-from mien.core.settings import MorphSettings, Progress
-from mien.core.threads import core_count, in_order
-from mien.errors import BatchError, FileError, UsageError, blame
-from mien.jobs.morph.pictures import Likeness, Planes, mean_face, moments
-from mien.jobs.outputs import VIDEO_SUFFIXES
+from mien.core.options import MorphOptions
+from mien.core.settings import Progress
+from mien.core.system import core_count
+from mien.core.threads import in_order
+from mien.errors import FileError, UsageError, blame
+from mien.jobs.batch import Batch, Sharing
+from mien.jobs.inputs import Source, expand_folders, find_files, identify_people, open_photo
+from mien.jobs.morph.pictures import AlignedFace, Planes, average_faces, schedule_pictures
+from mien.jobs.outputs import VIDEO_SUFFIXES, check_free, file_identity
+from mien.jobs.sink import load_signer
 from mien.media.credentials.manifest import Signer
 from mien.media.photo.metadata import Metadata
-from mien.media.photo.reader import MOST_PIXELS, Page, Photo, read_photo
+from mien.media.photo.reader import MOST_PIXELS, Page, Photo
 from mien.media.photo.writer import PHOTO_SUFFIXES, in_srgb
 from mien.media.sources import is_photo, media_kind
 
 ANIMATIONS = (".gif", ".webp")
 MARGINS = np.linspace(2.6, 1.4, 25)  # the picture's side over the face's, widest first
 MOST_OVERHANG = 0.01  # of the side; beyond a photo's edge, its last pixels repeat
+CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 - MOST_OVERHANG)
 FACE_SPACE = mean_face_framing(1, 1.0, outline=True)
 MIDDLE = np.array([0, -0.12])  # about the tip of the nose, in the face's space
 
+ToPlanes = Callable[[np.ndarray], Planes]  # from (size, size, 3) uint8 RGB
+
 
 @dataclass(frozen=True, eq=False)
-class Sitting:
+class Portrait:
     """A photo whose face has been found. Its pixels are read again when they are needed."""
 
-    path: Path
+    source: Source
     kind: str
-    landmarks: np.ndarray
+    landmarks: np.ndarray  # (68, 2)
     size_wh: tuple[int, int]
 
     def matrix(self, margin: float, size: int) -> np.ndarray:
         return square_crop(MIDDLE, margin, 0, size) @ FACE_SPACE.matrix(self.landmarks)
 
-    def widest_margin(self) -> float:
+    def find_widest_margin(self) -> float:
         for margin in MARGINS:
-            corners = transform(
-                inverse(self.matrix(margin, 1)), np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 - MOST_OVERHANG)
-            )
+            corners = transform(inverse(self.matrix(margin, 1)), CORNERS)
             if np.all((corners >= -0.5) & (corners <= np.array(self.size_wh) - 0.5)):
                 break
         return float(margin)
 
 
-class MorphJob:
+class Morph:
     def __init__(
         self,
-        paths: Sequence[Path],
-        only: list[np.ndarray],
-        face_file: FaceFile | None,
-        analyser: FaceAnalyser,
-        settings: MorphSettings,
+        portraits: list[Portrait],
+        read: Callable[[Source], Photo],
+        options: MorphOptions,
+        signer: Signer,
         progress: Progress,
     ) -> None:
-        self.only, self.face_file, self.analyser, self.settings, self.progress = (
-            only,
-            face_file,
-            analyser,
-            settings,
-            progress,
-        )
-        self.read = lru_cache(2)(read_photo)  # so that a pair is decoded once
-        self.sittings: list[Sitting] = []
-        self.failures: list[FileError] = []
-        for done, result in enumerate(in_order(self.seated, paths, core_count(), core_count()), 1):
-            (self.failures if isinstance(result, FileError) else self.sittings).append(result)  # type: ignore[arg-type]
-            progress("Finding faces", done, len(paths))
-        # A mean is as good without one photo, but a morph would not be the one asked for.
-        if self.failures and not (settings.average and self.sittings):
-            raise self.failures[0] if len(self.failures) == 1 else BatchError(self.failures, [], len(paths))
-        widest = [each.widest_margin() for each in self.sittings]
-        self.margin = float(np.quantile(widest, 0.2 if settings.average else 0))
+        self.portraits, self.read, self.options, self.signer, self.progress = portraits, read, options, signer, progress
+        self.sources = [(each.source, each.kind) for each in portraits if isinstance(each.source, Path)]
+        self.inputs = [path for path, _ in self.sources]
+        widest = [each.find_widest_margin() for each in portraits]
+        self.margin = float(np.quantile(widest, 0.2 if options["average"] else 0))
+        transitions = len(portraits) if options["loop"] else len(portraits) - 1
+        self.picture_count = transitions * (options["frames"] - 1) + (0 if options["loop"] else 1)
 
-    def seated(self, path: Path) -> Sitting | FileError:
-        try:
-            if not is_photo(kind := media_kind(path)):
-                raise FileError(path, "is a video, and a morph is made from photos")
-            canvas = next(self.read(path).frames()).canvas
-            faces = self.face_file.frames_of(path).get(0, []) if self.face_file else self.analyser.faces(canvas)
-            return Sitting(
-                path, kind, intended_face(path, canvas, faces, self.analyser, self.only).landmarks, canvas.size_wh
-            )
-        except FileError as error:
-            return error.with_traceback(None)
+    def place_points(self, portrait: Portrait) -> np.ndarray:
+        return transform(portrait.matrix(self.margin, 1), portrait.landmarks) + 0.5
 
-    def points(self, sitting: Sitting) -> np.ndarray:
-        return transform(sitting.matrix(self.margin, 1), sitting.landmarks) + 0.5
+    def align_faces(self, size: int, to_planes: ToPlanes = lambda rgb: [rgb]) -> Iterator[AlignedFace]:
+        def align(portrait: Portrait) -> AlignedFace:
+            photo = self.read(portrait.source)
+            rgb = next(photo.frames()).canvas.crop(portrait.matrix(self.margin, size), (size, size), sharp=True)
+            if (profile := photo.metadata.icc_profile) and photo.pages[0].pixels.shape[2] == 3:
+                with blame(str(portrait.source), "has a damaged colour profile", Exception):
+                    rgb = in_srgb(Photo([Page(rgb)], metadata=Metadata(icc_profile=profile))).pages[0].pixels
+            return AlignedFace(to_planes(rgb), self.place_points(portrait))
 
-    def likenesses(self, size: int, as_planes: Callable[[np.ndarray], Planes]) -> Iterator[Likeness]:
-        def framed(sitting: Sitting) -> Likeness:
-            photo = self.read(sitting.path)
-            rgb = next(photo.frames()).canvas.crop(sitting.matrix(self.margin, size), (size, size), sharp=True)
-            if photo.metadata.icc_profile and photo.pages[0].pixels.shape[2] == 3:
-                with blame(sitting.path, "has a damaged colour profile", Exception):
-                    rgb = (
-                        in_srgb(Photo([Page(rgb)], metadata=Metadata(icc_profile=photo.metadata.icc_profile)))
-                        .pages[0]
-                        .pixels
-                    )
-            return Likeness(as_planes(rgb), self.points(sitting))
+        return in_order(align, self.portraits, core_count(), 2)
 
-        return in_order(framed, self.sittings, core_count(), 2)
-
-    def pictures(
-        self, size: int, as_planes: Callable[[np.ndarray], Planes] = lambda rgb: [rgb]
-    ) -> Iterator[tuple[Planes, int]]:
+    def draw_pictures(self, faces: Iterator[AlignedFace]) -> Iterator[tuple[Planes, int]]:
         """Each picture of the morph, and how many frames it stays."""
-        steps = moments(self.likenesses(size, as_planes), len(self.sittings), self.settings)
-        with closing(
-            in_order(lambda step: (step[0].at(step[1]), step[2]), steps, core_count(), 2 * core_count())
-        ) as drawn:
+        steps = schedule_pictures(faces, len(self.portraits), self.options)
+        drawn = in_order(lambda step: (step[0].draw(step[1]), step[2]), steps, core_count(), 2 * core_count())
+        with closing(drawn):
             for done, picture in enumerate(drawn, 1):
                 yield picture
                 self.progress("Morphing", done, self.picture_count)
 
-    @property
-    def picture_count(self) -> int:
-        return (len(self.sittings) - 1 + self.settings.loop) * (self.settings.frames - 1) + (not self.settings.loop)
+    def draw_frames(self, faces: Iterator[AlignedFace]) -> Iterator[Planes]:
+        return (planes for planes, stay in self.draw_pictures(faces) for _ in range(stay))
 
-    def write(self, output: Path, signer: Signer) -> None:
-        settings, suffix = self.settings, output.suffix.lower()
-        size, sources = (
-            settings.size or (512 if suffix in ANIMATIONS and not settings.average else 1024),
-            [(each.path, each.kind) for each in self.sittings],
-        )
+    def save(self, photo: Photo, path: Path) -> None:
+        self.signer.publish_photo(photo, path, self.options["quality"], self.sources)
 
-        def save(photo: Photo, path: Path) -> None:
-            signer.publish_photo(photo, path, settings.quality, sources)
-
-        if settings.average:
-            mean_points = np.mean([self.points(each) for each in self.sittings], axis=0)
-            save(Photo([Page(mean_face(self.likenesses(size, lambda rgb: [rgb]), mean_points))], "JPEG"), output)
+    def write(self, output: Path) -> None:
+        suffix, size = output.suffix.lower(), self.options["size"]
+        if self.options["average"]:
+            mean_points = np.mean([self.place_points(each) for each in self.portraits], axis=0)
+            self.save(Photo([Page(average_faces(self.align_faces(size or 1024), mean_points))], "JPEG"), output)
         elif suffix in ANIMATIONS:
-            if self.picture_count * size**2 > MOST_PIXELS:
-                raise UsageError(f"an animation is limited to {MOST_PIXELS // 10**6} megapixels in all; write a video")
-            pictures = list(self.pictures(size))
-            # Rounded as a running total, since GIF counts in hundredths of a second.
-            delays = np.diff(np.rint(np.cumsum([0, *(stay for _, stay in pictures)]) * 100 / settings.fps)) * 10
-            save(
-                Photo(
-                    [
-                        Page(planes[0], None, delay)
-                        for (planes, _), delay in zip(pictures, delays.tolist(), strict=True)
-                    ],
-                    "JPEG",
-                    loop=0,
-                ),
-                output,
-            )
+            self.write_animation(output, size or 512)
         elif suffix in VIDEO_SUFFIXES:
-            self.write_video(output, size, signer, sources)
+            self.write_video(output, size or 1024)
         else:
-            with whole_folder(output) as folder:
-                frames = (planes[0] for planes, stay in self.pictures(size) for _ in range(stay))
-                for _ in in_order(
-                    lambda each: save(Photo([Page(each[1])]), folder / f"{each[0]:05d}.png"),
-                    enumerate(frames),
-                    core_count(),
-                    core_count(),
-                ):
-                    pass
+            self.write_folder(output, size or 1024)
 
-    def write_video(self, output: Path, size: int, signer: Signer, sources: list[tuple[Path, str]]) -> None:
+    def write_animation(self, output: Path, size: int) -> None:
+        if self.picture_count * size**2 > MOST_PIXELS:
+            raise UsageError(f"an animation is limited to {MOST_PIXELS // 10**6} megapixels in all; write a video")
+        pictures, stays = zip(*self.draw_pictures(self.align_faces(size)), strict=True)
+        # Rounded as a running total, since GIF counts in hundredths of a second.
+        delays = np.diff(np.rint(np.cumsum([0, *stays]) * 100 / self.options["fps"])) * 10
+        pages = [Page(planes[0], None, delay) for planes, delay in zip(pictures, delays.tolist(), strict=True)]
+        self.save(Photo(pages, "JPEG", loop=0), output)
+
+    def write_folder(self, output: Path, size: int) -> None:
+        with whole_folder(output, self.inputs) as folder:
+            frames = enumerate(self.draw_frames(self.align_faces(size)))
+            files = ((Photo([Page(planes[0])]), folder / f"{number:05d}.png") for number, planes in frames)
+            for _ in in_order(lambda file: self.save(*file), files, core_count(), core_count()):
+                pass
+
+    def write_video(self, output: Path, size: int) -> None:
         from mien.media.video.clip_writer import video_planes, write_clip
         from mien.media.video.container import VIDEO_ERRORS
         from mien.media.video.encoders import VIDEO_SUFFIXES
 
-        wrapper = VIDEO_SUFFIXES[output.suffix.lower()]
-        frames = (planes for planes, stay in self.pictures(size, video_planes) for _ in range(stay))
-        with (
-            draft_of(output) as unsigned,
-            draft_of(output) as signed,
-            blame(output, "cannot be written", *VIDEO_ERRORS),
-        ):
-            write_clip(unsigned, wrapper, frames, size, self.settings.fps, self.settings.quality)
+        wrapper, frames = VIDEO_SUFFIXES[output.suffix.lower()], self.draw_frames(self.align_faces(size, video_planes))
+        with draft_of(output, self.inputs) as unsigned, draft_of(output) as signed:
+            with blame(output, "cannot be written", *VIDEO_ERRORS):
+                write_clip(unsigned, wrapper, frames, size, self.options["fps"], self.options["quality"])
             with unsigned.open("rb") as file:
-                signer.publish(file, wrapper.muxer, signed, output, sources)
+                self.signer.publish(file, wrapper.muxer, signed, output, self.sources)
 
 
-def check_morph_output(output: Path, count: int, settings: MorphSettings) -> None:
-    allowed = tuple(PHOTO_SUFFIXES) if settings.average else (*VIDEO_SUFFIXES, *ANIMATIONS, "")
+def check_morph(sources: Sequence[Source], output: Path, options: MorphOptions) -> None:
+    allowed = tuple(PHOTO_SUFFIXES) if options["average"] else (*VIDEO_SUFFIXES, *ANIMATIONS, "")
     if output.suffix.lower() not in allowed:
         raise UsageError(f"{output}: this can be written as {' '.join(each or 'or a folder' for each in allowed)}")
-    if output.suffix.lower() == ".gif" and settings.fps > 50:
+    if output.suffix.lower() == ".gif" and options["fps"] > 50:
         raise UsageError("browsers slow down a GIF of more than 50 frames a second")
-    if count < 2 and not settings.average:
+    if (options["size"] or 0) % 2:
+        raise UsageError("size must be even")
+    if len(sources) < 2 and not options["average"]:
         raise UsageError("a morph needs at least two photos")
+    if output.suffix:
+        check_free(output, options["overwrite"], {file_identity(each) for each in find_files(sources)})
+
+
+def morph_faces(given: Sequence[Source], output: Path, options: MorphOptions) -> None:
+    analyser, batch, average = FaceAnalyser(device=options["device"]), Batch(options), options["average"]
+    sources = expand_folders(given, batch)
+    count = len(sources) + len(batch.failures)
+    if not average:
+        batch.raise_failures([], count)
+    check_morph(sources, output, options)
+    made = "averaged" if average else "morphed"
+    signer = load_signer([f"Faces {made} on points placed by {analyser.landmark_model.citation}"], options)
+    only = identify_people(options["only"], analyser)
+    face_file = None if options["faces"] is None else FaceFile(Path(options["faces"]))
+    read = lru_cache(2)(partial(open_photo, face_file=face_file))  # so that a pair is decoded once
+
+    def find_portrait(source: Source, progress: Progress) -> Iterator[Portrait]:
+        if not is_photo(kind := media_kind(source) if isinstance(source, Path) else "PNG"):
+            raise FileError(str(source), "is a video, and a morph is made from photos")
+        photo, listed = read(source)
+        canvas = next(photo.frames()).canvas
+        faces = analyser.faces(canvas) if listed is None else listed.get(0, [])
+        face = intended_face(Path(str(source)), canvas, faces, analyser, only)
+        yield Portrait(source, kind, face.landmarks, canvas.size_wh)
+
+    portraits = list(batch.run(find_portrait, sources, Sharing("Finding faces", core_count())))
+    # A mean is as good without one photo, but a morph would not be the one asked for.
+    if not (average and portraits):
+        batch.raise_failures([], count)
+    Morph(portraits, lambda source: read(source)[0], options, signer, batch.progress).write(output)
+    batch.announce(output)
+    batch.raise_failures([output], count)
