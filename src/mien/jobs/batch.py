@@ -75,20 +75,20 @@ class Batch:
         shared = list(itertools.compress(items, smalls)) if len(items) > 1 else []
         threads, done, count = sharing.threads, 0, sum(smalls)
 
-        def finish(item: Item) -> list[Result] | FileError:
-            return attempt(lambda: list(work(item, no_progress)), source_of(item))
+        def begin(item: Item, progress: Progress) -> Generator[Result, None, None]:
+            yield from work(item, progress)
 
-        def stream(item: Item) -> Generator[Result, None, None]:
-            yield from work(item, self.progress)
+        def step(item: Item, progress: Progress) -> Generator[Result | FileError, None, None]:
+            with closing(begin(item, progress)) as results:
+                while (outcome := attempt(partial(next, results, None), source_of(item))) is not None:
+                    yield outcome
 
-        with closing(in_order(finish, shared, threads, 2 * threads, sharing.abort)) as outcomes:
+        ahead = in_order(lambda item: list(step(item, no_progress)), shared, threads, 2 * threads, sharing.abort)
+        with closing(ahead):
             for item, small in zip(items, smalls, strict=True):
-                if small and shared:
-                    yield from self.settle(next(outcomes)) or ()
-                else:
-                    with closing(stream(item)) as results:
-                        while (result := self.attempt(partial(next, results, None), source_of(item))) is not None:
-                            yield result
+                for outcome in next(ahead) if small and shared else step(item, self.progress):
+                    if (result := self.settle(outcome)) is not None:
+                        yield result
                 if small:
                     done += 1
                     self.progress(sharing.label, done, count)

@@ -83,7 +83,7 @@ class Sink:
             first, last = max(cut.start, video.begins), min(cut.end, video.begins + (video.seconds or math.inf))
             if first >= last:
                 raise FileError(source, f"ends at {video.seconds:g} s, before the start that was asked for")
-            listed = list_faces(self.face_file, source, video.canvas(video.first).size_wh)
+            listed = list_faces(self.face_file, source, video.canvas(video.first, 1).size_wh)
             make_folder(output.parent, [source])
             with Journal(output, self.digest_job(source), lost_cause=source) as journal:
                 with VideoWriter(video, output, journal, cut, self.encoding) as writer:
