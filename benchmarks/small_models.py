@@ -13,9 +13,9 @@ import numpy as np
 
 import mien
 from mien.core.settings import no_progress
-from mien.exporting.difference import GAUGES, Difference
-from mien.exporting.examples import answer_of, examples_in, feed_of, framing_for
-from mien.exporting.graphs import graph_of, multiply_adds
+from mien.exporting.difference import METRICS, Difference
+from mien.exporting.examples import choose_framing, make_feed, read_examples, run_example
+from mien.exporting.graphs import count_macs, parse_graph
 from mien.model_files.store import load_model
 
 COUNT = 200
@@ -24,23 +24,23 @@ faces_by_framing = {}
 
 def compare(folder, *names):
     models = [load_model(name, device="cpu") for name in names]
-    if (framing := framing_for(card := models[0].card)) not in faces_by_framing:
-        tracks = examples_in([folder], card, COUNT // 2, no_progress)
+    if (framing := choose_framing(card := models[0].card)) not in faces_by_framing:
+        tracks = read_examples([folder], card, COUNT // 2, no_progress)
         faces_by_framing[framing] = [face for track in tracks for face in track][:COUNT]
     faces, answers = faces_by_framing[framing], []
     for model in models:
         times, own = [], []
         for face in faces:
             began = time.thread_time()
-            own.append(answer_of(model, face))
+            own.append(run_example(model, face))
             times.append(time.thread_time() - began)
         answers.append(own)
-        work = multiply_adds(graph_of(model), feed_of(model, faces[:1]))
+        work = count_macs(parse_graph(model), make_feed(model, faces[:1]))
         print(
             f"{Path(model.origin).name:<22} {len(model.content) / 1e6:6.2f} MB {work / 1e6:8.1f} M multiply-adds"
             f" {1000 * np.median(times):6.2f} ms"
         )
-    print(f"  on {len(faces)} faces: {Difference.between(GAUGES[card.task], faces, *answers)}")
+    print(f"  on {len(faces)} faces: {Difference.between(METRICS[card.task], faces, *answers)}")
 
 
 if sys.argv[2:]:

@@ -7,7 +7,7 @@ from typing import Any
 from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
 from mien.core.settings import ModelName, Progress, no_progress
 from mien.errors import needing_extra
-from mien.media.credentials.manifest import describe_credentials
+from mien.media.credentials.history import describe_credentials
 from mien.media.sources import is_photo, media_kind
 from mien.model_files.store import bundled_names, load_model
 from mien.training.registry import make_settings

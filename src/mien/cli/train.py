@@ -36,11 +36,12 @@ def declare_all(entry: Entry) -> list[inspect.Parameter]:
         declare("changes", list[str], set_option, None),
     ]
     for field in fields(entry.settings):
-        if field.name == "who":
+        facts = field.metadata
+        if field.name == "who":  # an option for each source
             for name in entry.arguments:
-                how = Option(metavar="PHOTO", help=f"Which person in {name.upper()}, if not the one seen most.")
-                parameters.append(declare(f"{name}_is", Path, how, None))
-        elif facts := field.metadata:
+                how = Option(metavar=facts["metavar"], help=facts["help"].format(name.upper()))
+                parameters.append(declare(f"{name}_is", facts["kind"], how, None))
+        elif facts:
             how = Option(facts["flag"] or f"--{field.name}", metavar=facts["metavar"], help=facts["help"])
             parameters.append(declare(field.name, facts["kind"], how, field.default or None))
     return parameters

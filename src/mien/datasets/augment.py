@@ -29,18 +29,16 @@ def relight(image: np.ndarray, rng: np.random.Generator, amount: float = 1.0) ->
 def dapple(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Patches of sun and shade, and haze."""
     cells = rng.integers(3, 9)
-    field = cv2.resize(
-        rng.standard_normal((cells, cells), np.float32), image.shape[1::-1], interpolation=cv2.INTER_CUBIC
-    )
+    noise = rng.standard_normal((cells, cells), np.float32)
+    field = cv2.resize(noise, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
     sun = ((field - rng.uniform(-0.3, 0.9)) * rng.uniform(1, 6)).clip(0, 1)[..., None]
-    lit = image * (
-        rng.uniform(0.55, 1) * (1 + sun * (rng.uniform(0.2, 1.1) * rng.uniform(0.8, 1.2, 3)).astype(np.float32))
-    )
+    shade, sunlight = rng.uniform(0.55, 1), (rng.uniform(0.2, 1.1) * rng.uniform(0.8, 1.2, 3)).astype(np.float32)
+    lit = image * (shade * (1 + sun * sunlight))
     haze = rng.uniform(0, 0.45)
     return cv2.convertScaleAbs(lit, alpha=1 - haze, beta=haze * rng.uniform(80, 200))
 
 
-def wobbled(image: np.ndarray, rng: np.random.Generator, pixels: float) -> np.ndarray:
+def wobble(image: np.ndarray, rng: np.random.Generator, pixels: float) -> np.ndarray:
     """Smoothly bent out of shape, by about so many pixels."""
     field = rng.standard_normal((5, 5, 2), np.float32) * np.float32(pixels)
     return moved(image, cv2.resize(field, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
@@ -56,7 +54,7 @@ def bicubic(image: np.ndarray, size_wh: tuple[int, int]) -> np.ndarray:
     return np.asarray(Image.fromarray(image).resize(size_wh, Image.Resampling.BICUBIC))
 
 
-def worn(image: np.ndarray, rng: np.random.Generator, side: int, most_blur: float) -> np.ndarray:
+def simulate_camera(image: np.ndarray, rng: np.random.Generator, side: int, most_blur: float) -> np.ndarray:
     """A square picture as a poor camera of `side` pixels would save it."""
     if rng.random() < 0.7:
         image = cv2.GaussianBlur(image, (0, 0), *(rng.uniform(0.1, most_blur) * rng.uniform(0.8, 1.2, 2)))

@@ -24,7 +24,7 @@ MOST_PHOTOS, SHORTEST, LONGEST = 1500, 128, 480  # the short sides at which phot
 Item = TypeVar("Item")
 
 
-def reading_deadline(minutes: float, sources: int) -> float:
+def choose_deadline(minutes: float, sources: int) -> float:
     return time.monotonic() + max(minutes * 60 * READING_SHARE / sources, 2)
 
 
@@ -38,7 +38,7 @@ def read_faces(
     """`parts` narrows each source to some of its files."""
     analyser, count, faces = FaceAnalyser(), MOST_FACES // len(sources), []
     for source, paths in zip(sources, parts or [()] * len(sources), strict=True):
-        deadline = reading_deadline(minutes, len(sources))
+        deadline = choose_deadline(minutes, len(sources))
         tracks = gather_tracks(source, analyser, framing, progress, count, deadline, paths)
         faces.append([sample for track in tracks for sample in track])
     return faces
@@ -55,7 +55,7 @@ def read_sharp_pictures(sources: Sequence[Path], minutes: float, progress: Progr
 
     pictures, rng = list[np.ndarray](), np.random.default_rng(0)
     for source in sources:
-        paths, deadline, earlier = media_in(source), reading_deadline(minutes, len(sources)), len(pictures)
+        paths, deadline, earlier = media_in(source), choose_deadline(minutes, len(sources)), len(pictures)
         chosen = [(paths[index], (paths[index], rng.random())) for index in rng.permutation(len(paths))[:MOST_PHOTOS]]
         for picture in read_photos(chosen, shrink, progress):
             pictures.append(picture)

@@ -46,15 +46,10 @@ def write_gallery(sources: Sequence[Path], path: Path, framing: Framing, progres
     if not (faces := read_people_faces(sources, partial(pack_face, FaceAnalyser(), framing), progress)):
         raise FileError(sources[0], "holds no photo that shows a face")
     webps, masks, points, labels = zip(*((*face, person) for person, face in faces), strict=True)
+    webp, ends = np.concatenate(webps), np.cumsum([len(each) for each in webps])
     with whole_file(path, sources, overwrite=True) as draft, draft.open("wb") as file:
         np.savez_compressed(
-            file,
-            format=GALLERY_FORMAT,
-            webp=np.concatenate(webps),
-            ends=np.cumsum([len(each) for each in webps]),
-            masks=masks,
-            points=points,
-            people=labels,
+            file, format=GALLERY_FORMAT, masks=masks, points=points, people=labels, webp=webp, ends=ends
         )
 
 

@@ -10,7 +10,7 @@ from mien.core.geometry import square_crop, warp
 Layer = tuple[np.ndarray, np.ndarray]  # uint8 RGB, and its uint8 mask
 
 
-def cut_outs(image: np.ndarray, mask: np.ndarray) -> list[Layer]:
+def cut_out(image: np.ndarray, mask: np.ndarray) -> list[Layer]:
     """Each separate object of a mask, in the middle of a square."""
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(mask)
     layers = []
@@ -23,7 +23,7 @@ def cut_outs(image: np.ndarray, mask: np.ndarray) -> list[Layer]:
     return layers
 
 
-def drawn_hand(rng: np.random.Generator) -> Layer:
+def draw_hand(rng: np.random.Generator) -> Layer:
     """A palm, an arm and fingers, each shaded as a cylinder."""
     shade: np.ndarray = np.zeros((128, 128), np.float32)
     mask: np.ndarray = np.zeros((128, 128), np.uint8)
@@ -32,9 +32,8 @@ def drawn_hand(rng: np.random.Generator) -> Layer:
         angle = (finger - 1.5) * spread + rng.normal(0, 0.05) + (rng.uniform(0.2, 0.8) if finger == 4 else 0)
         x, y = 48 + finger * 10, 84 if finger == 4 else 62
         length = rng.uniform(34, 48) if rng.random() < 0.7 else rng.uniform(5, 18)
-        limbs.append(
-            ((x, y), (int(x + math.sin(angle) * length), int(y - math.cos(angle) * length)), int(rng.integers(9, 13)))
-        )
+        tip = int(x + math.sin(angle) * length), int(y - math.cos(angle) * length)
+        limbs.append(((x, y), tip, int(rng.integers(9, 13))))
     depth = rng.uniform(0.15, 0.55)
     for start, end, width in limbs:
         limb = cv2.line(np.zeros_like(mask), start, end, 255, width)
@@ -44,7 +43,7 @@ def drawn_hand(rng: np.random.Generator) -> Layer:
     return (shade[..., None] * np.array([200, 150, 125])).clip(0, 255).astype(np.uint8), mask
 
 
-def drawn_object(texture: np.ndarray, rng: np.random.Generator) -> Layer:
+def draw_object(texture: np.ndarray, rng: np.random.Generator) -> Layer:
     mask = np.zeros((128, 128), np.uint8)
     points = rng.integers(6, 122, (rng.integers(3, 8), 2)).astype(np.int32)
     if rng.random() < 0.5:
@@ -57,7 +56,7 @@ def drawn_object(texture: np.ndarray, rng: np.random.Generator) -> Layer:
     return (cv2.resize(texture, (128, 128)) * share + tint * (1 - share)).astype(np.uint8), mask
 
 
-def held_in_front(face: Layer, thing: Layer, rng: np.random.Generator, *, is_skin: bool) -> Layer:
+def occlude(face: Layer, thing: Layer, rng: np.random.Generator, *, is_skin: bool) -> Layer:
     (image, mask), size = face, len(face[0])
     middle = np.full(2, 63.5)
     matrix = square_crop(middle, 128 / rng.uniform(0.5, 1.3), rng.normal(0, 1.2), size)

@@ -10,13 +10,11 @@ from mien.errors import FileError, blame
 FACE_LABELS = (1, 2, 4, 5, 6, 7, 10, 11, 12)  # skin, nose, eyes, brows, mouth and lips
 
 
-def labelled_photos(folder: Path) -> list[tuple[Path, Path]]:
+def list_label_maps(folder: Path) -> list[tuple[Path, Path]]:
     files = sorted(folder.rglob("[!.]*"))
     maps = {path.stem: path for path in files if path.suffix.lower() == ".png"}
-    pairs = [
-        (path, maps[path.stem]) for path in files if path.suffix.lower() in (".jpg", ".jpeg") and path.stem in maps
-    ]
-    if not pairs:
+    photos = (path for path in files if path.suffix.lower() in (".jpg", ".jpeg"))
+    if not (pairs := [(path, maps[path.stem]) for path in photos if path.stem in maps]):
         raise FileError(folder, "holds no JPEG photo with a PNG label map of the same name")
     return pairs
 
@@ -27,5 +25,5 @@ def read_labels(path: Path, size_wh: tuple[int, int]) -> np.ndarray:
         return np.asarray(plain.resize(size_wh, Image.Resampling.NEAREST))
 
 
-def bare_face(labels: np.ndarray) -> np.ndarray:
+def mask_face(labels: np.ndarray) -> np.ndarray:
     return np.isin(labels, FACE_LABELS).astype(np.uint8) * 255

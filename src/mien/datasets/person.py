@@ -24,7 +24,7 @@ FEWEST_TO_SPARE, HELD_OUT_SHARE, LONGEST_HELD_OUT = 40, 0.06, 32
 CLOSE_UP_FRAMES, CLOSE_UP_SECONDS = 24, 2
 
 
-def swap_framing(size: int) -> Framing:
+def make_framing(size: int) -> Framing:
     return mean_face_framing(size, 1.25, outline=True)
 
 
@@ -34,7 +34,7 @@ def choose_person(
     wanted = None if who is None else person_in(who, analyser)
     count = int(np.clip(minutes * FRAMES_PER_MINUTE, 100, MOST_PIXELS // max(size, 128) ** 2))
     deadline = time.monotonic() + max(minutes * 60 * READING_SHARE, 2)
-    people = by_person(gather_tracks(source, analyser, swap_framing(size), progress, count, deadline), analyser)
+    people = by_person(gather_tracks(source, analyser, make_framing(size), progress, count, deadline), analyser)
     if wanted is not None:
         people.sort(key=lambda person: -identity_of(person) @ wanted)
         if not analyser.embedder.same_person(identity_of(people[0]), wanted):
@@ -45,7 +45,7 @@ def choose_person(
     return people[0]
 
 
-def importance(sample: Sample) -> np.ndarray:
+def weigh_features(sample: Sample) -> np.ndarray:
     """Where errors count: 85 everywhere, and up to 255 on the eyes and mouth."""
     features = np.full(sample.mask.shape, 85, np.uint8)
     for part in (LEFT_EYE, RIGHT_EYE, MOUTH):
@@ -55,28 +55,28 @@ def importance(sample: Sample) -> np.ndarray:
     return cv2.blur(features, (5, 5))
 
 
-def surely_bare(sample: Sample) -> np.ndarray:
+def erode_hairline(sample: Sample) -> np.ndarray:
     """Wisps of hair at the mask's edge would be learned as skin, so it is drawn in above the eyes' line."""
     side = len(sample.mask)
     inner = cv2.erode(cv2.multiply(cv2.subtract(sample.mask, 170), 3), np.ones((side // 20 + 1,) * 2))  # type: ignore[call-overload]
     return np.where(np.arange(side)[:, None] < side * 0.4, inner, sample.mask)
 
 
-def tone_of(sample: Sample) -> np.ndarray:
+def measure_tone(sample: Sample) -> np.ndarray:
     return np.array(cv2.mean(sample.crop, sample.mask // 128)[:3]) + 1
 
 
-def oddness(points: np.ndarray) -> np.ndarray:
+def measure_rarity(points: np.ndarray) -> np.ndarray:
     heights = points[..., 1].std(axis=1)
     return (np.square(heights - heights.mean()) / (heights.var() + 1e-3)).clip(0, 24) / 3
 
 
-def poses_of(samples: list[Sample]) -> np.ndarray:
+def measure_poses(samples: list[Sample]) -> np.ndarray:
     """(N, 2): yaw and pitch."""
     return np.array([list(pose_of(sample.landmarks).values())[:2] for sample in samples])
 
 
-def mirrored(sample: Sample) -> Sample:
+def mirror(sample: Sample) -> Sample:
     points = sample.landmarks[MIRRORED] * [-1, 1] + [len(sample.mask) - 1, 0]
     return replace(sample, crop=cv2.flip(sample.crop, 1), mask=cv2.flip(sample.mask, 1), landmarks=points)
 
@@ -90,19 +90,19 @@ class PersonDataset:
         )
         spared = [len(samples) * third // 3 + offset for third in (1, 2) for offset in range(length)]
         self.samples = [sample for index, sample in enumerate(samples) if index not in spared]
-        self.count, self.poses = len(self.samples), poses_of(self.samples)
+        self.count, self.poses = len(self.samples), measure_poses(self.samples)
         # Faces are not symmetric, so a mirror image stands in only for a side that was never seen.
         yaws = self.poses[:, 0]
         unseen = (-yaws < yaws.min() - UNSEEN_DEGREES) | (-yaws > yaws.max() + UNSEEN_DEGREES)
-        self.samples += [mirrored(self.samples[index]) for index in np.flatnonzero(unseen)]
+        self.samples += [mirror(self.samples[index]) for index in np.flatnonzero(unseen)]
         self.has_spare, self.held_out = bool(spared), [samples[index] for index in spared] or samples
         self.crops = np.stack([sample.crop for sample in self.samples])
-        self.masks = np.stack([np.stack([surely_bare(sample), importance(sample)]) for sample in self.samples])
+        self.masks = np.stack([np.stack([erode_hairline(sample), weigh_features(sample)]) for sample in self.samples])
         self.points = np.array([sample.landmarks for sample in self.samples], np.float32)
-        self.tones = np.array([tone_of(sample) for sample in self.samples], np.float32)
+        self.tones = np.array([measure_tone(sample) for sample in self.samples], np.float32)
         self.tone, self.identity = np.median(self.tones, axis=0), identity_of(self.samples)
         # Blinks and wide mouths are rare, and would otherwise hardly be learned.
-        chances = 1 + sum(oddness(self.points[:, part].astype(float)) for part in (EYES, MOUTH))
+        chances = 1 + sum(measure_rarity(self.points[:, part].astype(float)) for part in (EYES, MOUTH))
         self.chances = chances / np.sum(chances)
         gaps = (self.points[:, 65:68, 1] - self.points[:, 61:64, 1]).mean(axis=1)
         self.resting = self.points[gaps <= np.quantile(gaps, 0.3)].mean(axis=0)
@@ -112,24 +112,23 @@ class PersonDataset:
         """Of the larger crops, in the footage's own pixels."""
         return float(np.quantile([sample.side for sample in self.samples], 0.8))
 
-    def close_up(self, size: int) -> Sample | None:
+    def read_close_up(self, size: int) -> Sample | None:
         """A large, bare and typical view, read again at `size` pixels."""
         paths = list(dict.fromkeys(each.source for each in sorted(self.samples, key=lambda each: -each.side)))[:8]
         deadline = time.monotonic() + CLOSE_UP_SECONDS
-        tracks = gather_tracks(
-            self.source, self.analyser, swap_framing(size), no_progress, CLOSE_UP_FRAMES, deadline, paths
-        )
+        framing = make_framing(size)
+        tracks = gather_tracks(self.source, self.analyser, framing, no_progress, CLOSE_UP_FRAMES, deadline, paths)
         views = [each for track in tracks for each in track]
         views = [each for each in views if self.analyser.embedder.same_person(each.identity, self.identity)]
         resting = (self.resting + 0.5) * size / self.crops.shape[1] - 0.5
 
-        def merit(view: Sample) -> float:
+        def rate(view: Sample) -> float:
             strangeness = np.abs(view.landmarks - resting).mean() / size
             return min(view.side, size) * view.mask.mean() / (0.01 + strangeness)
 
-        return max(views, key=merit, default=None)
+        return max(views, key=rate, default=None)
 
-    def portraits(self) -> tuple[str, ...]:
+    def encode_portraits(self) -> tuple[str, ...]:
         """Typical views, from all over the footage."""
         parts = np.array_split(np.arange(self.count), min(PORTRAITS, self.count))
         best = [max(part, key=lambda index: self.samples[index].identity @ self.identity) for part in parts]

@@ -38,9 +38,8 @@ def main_landmarks(image: np.ndarray, analyser: FaceAnalyser, *, settled: bool =
     detections = analyser.detector(canvas, PORTRAIT_SIDE)
     if not detections:
         return None
-    middle = min(
-        detections, key=lambda each: np.hypot(*(each.centre - np.array(canvas.size_wh) / 2)) - each.sides.mean() / 2
-    )
+    centre = np.array(canvas.size_wh) / 2
+    middle = min(detections, key=lambda each: np.hypot(*(each.centre - centre)) - each.sides.mean() / 2)
     return (analyser.landmarker.settled if settled else analyser.landmarker)(canvas, [Square.within(middle)])[0].points
 
 

@@ -23,7 +23,7 @@ class ScenePool:
         self.root, self.photo_count, (self.scenes, self.spared) = roots[0], len(scenes), hold_out(scenes)
         self.pool: deque[tuple[Scene, np.ndarray]] = deque(maxlen=POOL)
 
-    def opened(self, scene: Scene) -> list[tuple[Scene, np.ndarray]]:
+    def read(self, scene: Scene) -> list[tuple[Scene, np.ndarray]]:
         try:
             return [(scene, read_rgb(scene.path))]
         except FileError as error:
@@ -33,13 +33,13 @@ class ScenePool:
                 raise
             return []
 
-    def held_out(self, count: int) -> list[tuple[Scene, np.ndarray]]:
-        if not (photos := [photo for scene in self.spared[:count] for photo in self.opened(scene)]):
+    def read_held_out(self, count: int) -> list[tuple[Scene, np.ndarray]]:
+        if not (photos := [photo for scene in self.spared[:count] for photo in self.read(scene)]):
             raise FileError(self.root, "holds too few readable photos")
         return photos
 
     def draw(self, rng: np.random.Generator, count: int, fresh: int) -> list[tuple[Scene, np.ndarray]]:
         while fresh > 0 or not self.pool:
-            self.pool.extend(self.opened(self.scenes[rng.integers(len(self.scenes))]))
+            self.pool.extend(self.read(self.scenes[rng.integers(len(self.scenes))]))
             fresh -= 1
         return [self.pool[index] for index in rng.integers(len(self.pool), size=count)]

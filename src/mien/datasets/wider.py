@@ -7,8 +7,6 @@ import numpy as np
 
 from mien.errors import FileError, blame, needing_extra
 
-CREDIT = "WIDER FACE (Yang, Luo, Loy and Tang, 2016)"
-
 
 @dataclass(frozen=True, eq=False)
 class Scene:

@@ -4,7 +4,7 @@ import numpy as np
 
 from mien.core.face import eye_distance
 from mien.datasets.person import PersonDataset
-from mien.evaluation.swaps import lid_gaps, lip_gaps
+from mien.evaluation.swaps import measure_lids, measure_lips
 
 ERROR = "held-out error, levels of 255"
 TURNED, TILTED = 12, 8  # degrees
@@ -13,7 +13,7 @@ SMALL_SIDE = 96
 STILL_GAINING = 0.02
 
 
-def missing_footage(name: str, person: PersonDataset) -> list[str]:
+def advise_on_footage(name: str, person: PersonDataset) -> list[str]:
     (yaw, pitch), points = person.poses.T, person.points
     widths = np.linalg.norm(points[:, 54] - points[:, 48], axis=1) / eye_distance(points)
     shown = {
@@ -21,9 +21,9 @@ def missing_footage(name: str, person: PersonDataset) -> list[str]:
         "looking right": yaw > TURNED,
         "looking up": pitch < -TILTED,
         "looking down": pitch > TILTED,
-        "with the mouth open": lip_gaps(points) > OPEN_LIPS,
+        "with the mouth open": measure_lips(points) > OPEN_LIPS,
         "smiling": widths > SMILE_WIDTH,
-        "blinking": lid_gaps(points) < np.median(lid_gaps(points)) * BLINK,
+        "blinking": measure_lids(points) < np.median(measure_lids(points)) * BLINK,
     }
     advice = []
     if missing := [kind for kind, frames in shown.items() if not frames.any()]:
@@ -34,7 +34,7 @@ def missing_footage(name: str, person: PersonDataset) -> list[str]:
     return advice
 
 
-def worth_of_time(people: list[PersonDataset], history: list[dict[str, float]], exhausted: bool) -> str:
+def advise_on_time(people: list[PersonDataset], history: list[dict[str, float]], exhausted: bool) -> str:
     if not all(person.has_spare for person in people):
         return "More pictures would help, more than time. There are too few to hold any out, so the scores flatter."
     if exhausted:

@@ -16,7 +16,7 @@ from mien.core.face import box_around, eye_distance
 from mien.core.geometry import overlaps, warp
 from mien.core.settings import ModelName, Progress
 from mien.datasets.augment import bicubic
-from mien.datasets.parsing import bare_face, labelled_photos, read_labels
+from mien.datasets.parsing import list_label_maps, mask_face, read_labels
 from mien.datasets.people import read_pairs
 from mien.datasets.photos import main_landmarks, read_rgb
 from mien.datasets.portraits import read_portraits
@@ -32,19 +32,19 @@ SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
 MISS_ERROR = 10.0
 FOLDS = 10
 STUDIO_LUMA = np.array([0.299, 0.587, 0.114]) * 219 / 255
-LIGHTNESS_EDGES, SIZE_EDGES = (45, 65), (64, 160)
+TRAIT_EDGES = {"lightness": (45, 65), "height": (64, 160)}
 
 Item = TypeVar("Item")
 Scores = dict[str, float]
 
 
-def counted(items: Sequence[Item], progress: Progress) -> Iterator[Item]:
+def track(items: Sequence[Item], progress: Progress) -> Iterator[Item]:
     for done, item in enumerate(items, 1):
         yield item
         progress("Scoring", done, len(items))
 
 
-def traits(image: np.ndarray, box: np.ndarray) -> tuple[float, float]:
+def measure_traits(image: np.ndarray, box: np.ndarray) -> tuple[float, float]:
     """The lightness (CIE L*) of the middle of a face as photographed, and its height."""
     x1, y1, x2, y2 = (box + np.tile(box[2:] - box[:2], 2) * [0.25, 0.4, -0.25, -0.3]).clip(0).astype(int)
     middle = image[y1 : y2 + 1, x1 : x2 + 1]
@@ -52,11 +52,9 @@ def traits(image: np.ndarray, box: np.ndarray) -> tuple[float, float]:
     return float(lightness), float(box[3] - box[1])
 
 
-def broken_down(name: str, values: Sequence[float], face_traits: Sequence[tuple[float, float]]) -> Scores:
+def break_down(name: str, values: Sequence[float], face_traits: Sequence[tuple[float, float]]) -> Scores:
     scores = {name: float(np.mean(values))}
-    for label, column, (low, high) in zip(
-        ("lightness", "height"), np.transpose(face_traits), (LIGHTNESS_EDGES, SIZE_EDGES), strict=True
-    ):
+    for (label, (low, high)), column in zip(TRAIT_EDGES.items(), np.transpose(face_traits), strict=True):
         for band, title in enumerate((f"under {low}", f"{low} to {high}", f"over {high}")):
             if (members := np.digitize(column, (low, high)) == band).any():
                 scores[f"{name}, {label} {title} (n={members.sum()})"] = float(np.mean(np.array(values)[members]))
@@ -77,7 +75,7 @@ def match_boxes(found: np.ndarray, boxes: np.ndarray, wanted: np.ndarray) -> tup
 
 def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
     detector, hits, face_traits, false, seconds = FaceAnalyser(detector_name=name).detector, [], [], 0, []
-    for scene in counted(read_wider(folder, "val"), progress):
+    for scene in track(read_wider(folder, "val"), progress):
         image = read_rgb(scene.path)
         canvas, began = Canvas.of(image), time.process_time()
         found = np.reshape([each.box for each in detector(canvas, search_side(canvas))], (-1, 4))
@@ -86,22 +84,20 @@ def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
         hit, wrong = match_boxes(found, scene.boxes, wanted)
         hits.extend(hit[wanted].tolist())
         false += wrong
-        face_traits += [traits(image, box) for box in scene.boxes[wanted]]
-    return {
-        "precision": sum(hits) / max(sum(hits) + false, 1),
-        "ms per photo": float(np.mean(seconds)) * 1000,
-    } | broken_down("recall", hits, face_traits)
+        face_traits += [measure_traits(image, box) for box in scene.boxes[wanted]]
+    scores = {"precision": sum(hits) / max(sum(hits) + false, 1), "ms per photo": float(np.mean(seconds)) * 1000}
+    return scores | break_down("recall", hits, face_traits)
 
 
 def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores:
     analyser, errors, face_traits, misses, seconds = FaceAnalyser(landmarker_name=name), [], [], 0, []
-    for portrait in counted(read_portraits(folder), progress):
+    for portrait in track(read_portraits(folder), progress):
         if len(true := portrait.landmarks) != 68:
             raise FileError(folder, f"has {len(true)} points to a face, and scoring needs 68")
         image, box = read_rgb(portrait.path), box_around(true)
         canvas = Canvas.of(image)
         face = max(analyser.faces(canvas), key=lambda each: overlaps(each.box, box)[0, 0], default=None)
-        face_traits.append(traits(image, box))
+        face_traits.append(measure_traits(image, box))
         if face is None or overlaps(face.box, box)[0, 0] < LEAST_OVERLAP:
             errors.append(MISS_ERROR)
             misses += 1
@@ -115,22 +111,18 @@ def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores
             raise FileError(name, f"gives {len(points)} points, and scoring needs 68")
         errors.append(np.linalg.norm(points - true, axis=1).mean() / eye_distance(true) * 100)
     timing = {"misses": misses, "ms per pass": float(np.median(seconds or [0])) * 1000}
-    return timing | broken_down("error %", errors, face_traits)
+    return timing | break_down("error %", errors, face_traits)
 
 
 def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
     embedder, analyser, pairs = Embedder(load_model(name)), FaceAnalyser(), read_pairs(folder)
     embeddings, photo_traits = {}, {}
-    for path in counted(sorted({path for pair in pairs for path in pair[:2]}), progress):
+    for path in track(sorted({path for pair in pairs for path in pair[:2]}), progress):
         image = read_rgb(path)
         if (landmarks := main_landmarks(image, analyser)) is not None:
-            embeddings[path], photo_traits[path] = (
-                embedder(Canvas.of(image), landmarks),
-                traits(image, box_around(landmarks)),
-            )
-    cosines = np.array(
-        [embeddings[a] @ embeddings[b] if a in embeddings and b in embeddings else 0 for a, b, _ in pairs]
-    )
+            embeddings[path] = embedder(Canvas.of(image), landmarks)
+            photo_traits[path] = measure_traits(image, box_around(landmarks))
+    cosines = np.array([embeddings[a] @ embeddings[b] if {a, b} <= embeddings.keys() else 0 for a, b, _ in pairs])
     same, fold = np.array([pair[2] for pair in pairs]), np.arange(len(pairs)) * FOLDS // len(pairs)
     # LFW's protocol: each fold is judged at the threshold that suits the other nine.
     right = (cosines > np.linspace(-1, 1, 401)[:, None]) == same
@@ -138,33 +130,29 @@ def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
     scores, matched = {"accuracy": float(accuracy)}, cosines > embedder.threshold
     for title, kind in (("right matches", same), ("wrong matches", ~same)):
         known = [index for index in np.flatnonzero(kind) if pairs[index][0] in photo_traits]
-        scores |= broken_down(title, matched[known].tolist(), [photo_traits[pairs[index][0]] for index in known])
+        scores |= break_down(title, matched[known].tolist(), [photo_traits[pairs[index][0]] for index in known])
     return scores
 
 
 def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
     masker, analyser, scores, face_traits = Masker(load_model(name)), FaceAnalyser(), [], []
-    for photo, label_map in counted(labelled_photos(folder), progress):
+    for photo, label_map in track(list_label_maps(folder), progress):
         image = read_rgb(photo)
         if (landmarks := main_landmarks(image, analyser)) is not None:
             found = masker(Canvas.of(image), landmarks, masker.framing) > 0.5
-            true = (
-                warp(
-                    bare_face(read_labels(label_map, image.shape[1::-1])), masker.framing.matrix(landmarks), found.shape
-                )
-                > 127
-            )
+            labelled = mask_face(read_labels(label_map, image.shape[1::-1]))
+            true = warp(labelled, masker.framing.matrix(landmarks), found.shape) > 127
             scores.append((found & true).sum() / max((found | true).sum(), 1))
-            face_traits.append(traits(image, box_around(landmarks)))
+            face_traits.append(measure_traits(image, box_around(landmarks)))
     if not scores:
         raise FileError(folder, "shows no face")
-    return broken_down("overlap", scores, face_traits)
+    return break_down("overlap", scores, face_traits)
 
 
 def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
     """As in the papers: shrunk four times with bicubic, and compared on luma, less a border."""
     upscaler, rows, seconds, pixels = Upscaler(name, 4), [], 0.0, 0
-    for path in counted(media_in(folder), progress):
+    for path in track(media_in(folder), progress):
         image = read_rgb(path)
         if min(image.shape[:2]) < 16:
             raise FileError(path, "is too small to score on")
@@ -173,9 +161,8 @@ def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
         small, found, began = bicubic(true, (width // 4, height // 4)), np.empty_like(true), time.process_time()
         upscaler.fill(Canvas.of(small), Canvas.of(found))
         seconds, pixels = seconds + time.process_time() - began, pixels + width * height // 16
-        errors = [
-            (each.astype(float) - true)[4:-4, 4:-4] @ STUDIO_LUMA for each in (found, bicubic(small, (width, height)))
-        ]
+        results = found, bicubic(small, (width, height))
+        errors = [(each.astype(float) - true)[4:-4, 4:-4] @ STUDIO_LUMA for each in results]
         rows.append([10 * np.log10(255**2 / max(np.mean(error**2), 1e-4)) for error in errors])
     own, plain = np.mean(rows, axis=0).tolist()
     return {"luma dB": own, "bicubic dB": plain, "gain dB": own - plain, "s per megapixel": seconds / pixels * 1e6}

@@ -31,28 +31,26 @@ View = tuple[Canvas, np.ndarray]  # a picture and its points
 Swap = Callable[[np.ndarray, np.ndarray], list[Patch]]  # from crops and their points
 
 
-def results_of(swap: Swap, samples: Sequence[Sample]) -> list[np.ndarray]:
+def run_swap(swap: Swap, samples: Sequence[Sample]) -> list[np.ndarray]:
     results = []
     for start in range(0, len(samples), BATCH):
         batch = samples[start : start + BATCH]
         patches = swap(np.stack([each.crop for each in batch]), np.stack([each.landmarks for each in batch]))
-        results += [
-            apply_swap(patch, each.crop, each.mask / np.float32(255))
-            for each, patch in zip(batch, patches, strict=True)
-        ]
+        for each, patch in zip(batch, patches, strict=True):
+            results.append(apply_swap(patch, each.crop, each.mask / np.float32(255)))
     return results
 
 
-def lip_gaps(points: np.ndarray) -> np.ndarray:
+def measure_lips(points: np.ndarray) -> np.ndarray:
     return np.linalg.norm(points[:, 61:64] - points[:, 67:64:-1], axis=2).mean(axis=1) / eye_distance(points)
 
 
-def lid_gaps(points: np.ndarray) -> np.ndarray:
+def measure_lids(points: np.ndarray) -> np.ndarray:
     gaps = points[:, [37, 38, 43, 44]] - points[:, [41, 40, 47, 46]]
     return np.linalg.norm(gaps, axis=2).mean(axis=1) / eye_distance(points)
 
 
-def texture_scores(samples: Sequence[Sample], results: list[np.ndarray]) -> dict[str, float]:
+def score_texture(samples: Sequence[Sample], results: list[np.ndarray]) -> dict[str, float]:
     """Each is the swap's over the original's, on the bare face."""
     greys = [
         np.dstack([cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (sample.crop, result)]).astype(np.float32)
@@ -72,7 +70,7 @@ def texture_scores(samples: Sequence[Sample], results: list[np.ndarray]) -> dict
     return {name: float(mean[1] / mean[0]) for name, mean in means.items() if mean[0]}
 
 
-def features_of(views: Iterable[View], analyser: FaceAnalyser) -> np.ndarray:
+def embed_features(views: Iterable[View], analyser: FaceAnalyser) -> np.ndarray:
     """An identity for each, from its features alone: hair and skin tone would sway it, and a swap changes neither."""
     framing, rows = analyser.embedder.framing, []
     window = draw_oval(framing.size, 0.32, 0.36, 0.52)[..., None]
@@ -83,47 +81,41 @@ def features_of(views: Iterable[View], analyser: FaceAnalyser) -> np.ndarray:
     return unit(np.array(rows))
 
 
-def views_of(samples: Sequence[Sample]) -> list[View]:
+def pick_views(samples: Sequence[Sample]) -> list[View]:
     return [(Canvas.of(each.crop), each.landmarks) for each in samples[:: len(samples) // MOST_VIEWS + 1]]
 
 
-def swap_scores(swap: Swap, samples: Sequence[Sample], target: list[View], analyser: FaceAnalyser) -> dict[str, float]:
+def score_samples(
+    swap: Swap, samples: Sequence[Sample], target: list[View], analyser: FaceAnalyser
+) -> dict[str, float]:
     """What the footage cannot show, such as flicker in photos, is left out. `target` shows the new face."""
-    results = results_of(swap, samples)
-    before, after = (
-        np.array(
-            [
-                analyser.landmarker(Canvas.of(crop), [Square.around(sample.landmarks)])[0].points
-                for crop, sample in zip(crops, samples, strict=True)
-            ]
-        )
-        for crops in ([sample.crop for sample in samples], results)
-    )
-    scores = {}
+
+    def find_points(crop: np.ndarray, sample: Sample) -> np.ndarray:
+        return analyser.landmarker(Canvas.of(crop), [Square.around(sample.landmarks)])[0].points
+
+    results, scores = run_swap(swap, samples), {}
+    before = np.array([find_points(sample.crop, sample) for sample in samples])
+    after = np.array(list(map(find_points, results, samples)))
     if target:
-        seen = features_of(zip(map(Canvas.of, results), after, strict=True), analyser)
-        old, new = (unit(features_of(views, analyser).sum(axis=0)) for views in (views_of(samples), target))
+        seen = embed_features(zip(map(Canvas.of, results), after, strict=True), analyser)
+        old, new = (unit(embed_features(views, analyser).sum(axis=0)) for views in (pick_views(samples), target))
         rival = 0 if old @ new > SAME_FEATURES else seen @ old - SCENE_BIAS
         scores["likeness"] = float(np.mean(seen @ new > np.maximum(rival, LIKE_FEATURES)))
         scores["similarity"] = float(np.median(seen @ new))
-    for name, gaps in (("lip following", lip_gaps), ("eyelid following", lid_gaps)):
+    for name, gaps in (("lip following", measure_lips), ("eyelid following", measure_lids)):
         if len(samples) > 2 and gaps(before).std() > LEAST_MOVEMENT:
             scores[name] = float(np.nan_to_num(np.corrcoef(gaps(before), gaps(after))[0, 1]))
-    return scores | texture_scores(samples, results)
+    return scores | score_texture(samples, results)
 
 
 def score_swap(name: ModelName, data: Sequence[Path], progress: Progress) -> dict[str, float]:
     """On footage to be changed. Footage of the new face may follow, in place of the portraits on the card."""
     edit, analyser = Edit(model := load_model(name, "swap")), FaceAnalyser()
-    people, *others = (
-        by_person(gather_tracks(each, analyser, edit.framing, progress, MOST_FRAMES), analyser) for each in data
-    )
+    tracks = (gather_tracks(each, analyser, edit.framing, progress, MOST_FRAMES) for each in data)
+    people, *others = (by_person(each, analyser) for each in tracks)
     subject = identity_in(model.card.subject, model.origin, analyser)
     samples = people[0] if subject is None else max(people, key=lambda person: identity_of(person) @ subject)
     portraits = canvases_of(model.card.likeness, model.origin)
-    target = (
-        views_of(others[0][0])
-        if others
-        else [(each, face.landmarks) for each in portraits for face in analyser.faces(each)[:1]]
-    )
-    return {"faces": len(samples)} | swap_scores(edit, samples, target, analyser)
+    views = [(each, face.landmarks) for each in portraits for face in analyser.faces(each)[:1]]
+    target = pick_views(others[0][0]) if others else views
+    return {"faces": len(samples)} | score_samples(edit, samples, target, analyser)

@@ -16,52 +16,52 @@ Answer = dict[str, np.ndarray]  # one face's outputs, by name
 PEAK = 255
 
 
-def resized(image: np.ndarray, side: int) -> np.ndarray:
+def resize(image: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(image, (side, side))
 
 
-def shown(crop: np.ndarray, answer: Answer) -> np.ndarray:
+def composite(crop: np.ndarray, answer: Answer) -> np.ndarray:
     """The crop as a model leaves it, at the size of the model's finest output."""
     if "face" not in answer:
         return next(iter(answer.values())).clip(0, PEAK)
     side = len(answer.get("fine", crop))
-    face = resized(answer["face"], side) * (1 + answer["fine"][..., None]) if "fine" in answer else answer["face"]
-    under = resized(crop, side).astype(np.float32)
-    flow = resized(answer["flow"], side) * (side / len(crop)) if "flow" in answer else None
-    alpha = resized(answer["alpha"].clip(0, 1), side)[..., None]
+    face = resize(answer["face"], side) * (1 + answer["fine"][..., None]) if "fine" in answer else answer["face"]
+    under = resize(crop, side).astype(np.float32)
+    flow = resize(answer["flow"], side) * (side / len(crop)) if "flow" in answer else None
+    alpha = resize(answer["alpha"].clip(0, 1), side)[..., None]
     return moved(under + (face.clip(0, PEAK) - under) * alpha, flow, sharp=True)
 
 
-def levels_apart(example: Example, old: Answer, new: Answer) -> float:
+def compare_pictures(example: Example, old: Answer, new: Answer) -> float:
     """Root mean square, over the part that either model paints."""
-    errors = np.square(shown(example.crop, old) - shown(example.crop, new))
+    errors = np.square(composite(example.crop, old) - composite(example.crop, new))
     painted = np.maximum(old["alpha"], new["alpha"]).clip(0, 1).mean() if "alpha" in old else 1.0
     return float(np.sqrt(errors.mean() / max(painted, 0.05)))
 
 
-def points_apart(example: Example, old: Answer, new: Answer) -> float:
+def compare_points(example: Example, old: Answer, new: Answer) -> float:
     return float(100 * np.linalg.norm(old["points"] - new["points"], axis=1).mean() / eye_distance(example.points))
 
 
-def masks_apart(example: Example, old: Answer, new: Answer) -> float:
+def compare_masks(example: Example, old: Answer, new: Answer) -> float:
     return float(100 * np.abs(old["mask"] - new["mask"]).sum() / max(old["mask"].sum(), 0.05 * old["mask"].size))
 
 
-def identities_apart(example: Example, old: Answer, new: Answer) -> float:
+def compare_identities(example: Example, old: Answer, new: Answer) -> float:
     return float(np.degrees(np.arccos(min(unit(old["embedding"]) @ unit(new["embedding"]), 1))))
 
 
-def scores_apart(example: Example, old: Answer, new: Answer) -> float:
+def compare_scores(example: Example, old: Answer, new: Answer) -> float:
     noticed = np.maximum(old["scores"], new["scores"]) > DOUBTFUL
     return float(100 * np.abs(old["scores"] - new["scores"])[noticed].sum() / max(noticed.sum(), 1))
 
 
-def decibels(levels: float) -> float:
+def to_decibels(levels: float) -> float:
     return float(20 * np.log10(PEAK / max(levels, 0.01)))
 
 
 @dataclass(frozen=True)
-class Gauge:
+class Metric:
     unit: str
     apart: Callable[[Example, Answer, Answer], float]
     limit: float  # on the root mean square over faces; any one face may be WORST_FACTOR times as far off
@@ -69,45 +69,39 @@ class Gauge:
 
 
 WORST_FACTOR = 2.5
-PICTURES = Gauge("dB PSNR", levels_apart, PEAK / 10 ** (38 / 20), decibels)
-GAUGES = {
+PICTURES = Metric("dB PSNR", compare_pictures, PEAK / 10 ** (38 / 20), to_decibels)
+METRICS = {
     **dict.fromkeys(("look", "swap", "restore", "upscaler", "blender"), PICTURES),
-    "landmarks": Gauge("% of the eye distance", points_apart, 0.5),
-    "mask": Gauge("% of the mask's area", masks_apart, 2.0),
-    "identity": Gauge("degrees between embeddings", identities_apart, 8.0),
-    "detector": Gauge("points of score in a hundred", scores_apart, 3.0),
+    "landmarks": Metric("% of the eye distance", compare_points, 0.5),
+    "mask": Metric("% of the mask's area", compare_masks, 2.0),
+    "identity": Metric("degrees between embeddings", compare_identities, 8.0),
+    "detector": Metric("points of score in a hundred", compare_scores, 3.0),
 }
 
 
 @dataclass(frozen=True)
 class Difference:
-    gauge: Gauge
+    metric: Metric
     overall: float
     worst: float
 
     @classmethod
     def between(
-        cls, gauge: Gauge, examples: Sequence[Example], old: Sequence[Answer], new: Sequence[Answer]
+        cls, metric: Metric, examples: Sequence[Example], old: Sequence[Answer], new: Sequence[Answer]
     ) -> "Difference":
-        each = np.array([gauge.apart(*face) for face in zip(examples, old, new, strict=True)])
-        return cls(gauge, float(np.sqrt(np.square(each).mean())), float(each.max()))
+        each = np.array([metric.apart(*face) for face in zip(examples, old, new, strict=True)])
+        return cls(metric, float(np.sqrt(np.square(each).mean())), float(each.max()))
 
     @property
     def share(self) -> float:
         """Of what can pass unseen."""
-        return max(self.overall, self.worst / WORST_FACTOR) / self.gauge.limit
+        return max(self.overall, self.worst / WORST_FACTOR) / self.metric.limit
 
-    def figures(self) -> dict[str, float | str]:
-        limit = self.gauge.limit
-        values = {
-            "overall": self.overall,
-            "limit": limit,
-            "worst_face": self.worst,
-            "worst_limit": limit * WORST_FACTOR,
-        }
-        return {"unit": self.gauge.unit} | {name: round(self.gauge.printed(each), 2) for name, each in values.items()}
+    def summarise(self) -> dict[str, float | str]:
+        values = {"overall": self.overall, "limit": self.metric.limit}
+        values |= {"worst_face": self.worst, "worst_limit": self.metric.limit * WORST_FACTOR}
+        return {"unit": self.metric.unit} | {name: round(self.metric.printed(each), 2) for name, each in values.items()}
 
     def __str__(self) -> str:
-        return "{overall} {unit} (the limit is {limit}), and {worst_face} on the worst face ({worst_limit})".format(
-            **self.figures()
-        )
+        text = "{overall} {unit} (the limit is {limit}), and {worst_face} on the worst face ({worst_limit})"
+        return text.format(**self.summarise())

@@ -30,7 +30,7 @@ class Example:
     crop: np.ndarray  # (size, size, 3) uint8 RGB
     points: np.ndarray  # (68, 2), in the crop
 
-    def varied(self, rng: np.random.Generator, amount: float = 1.0) -> "Example":
+    def vary(self, rng: np.random.Generator, amount: float = 1.0) -> "Example":
         """As it might be in another shot: mirrored, a little out of place, in other light and through another lens."""
         size, crop, points = len(self.crop), self.crop, self.points
         if rng.random() < 0.5:
@@ -43,39 +43,39 @@ class Example:
         return Example(augment.degrade(crop, rng, 3) if rng.random() < amount else crop, transform(matrix, points))
 
 
-def framing_for(card: Card) -> Framing:
+def choose_framing(card: Card) -> Framing:
     if card.anchors:
         return card.framing
     size, margin = VIEWS.get(card.task) or (card.size, card.defaults.get("margin", 1.5))
     return mean_face_framing(size, margin, outline=True)
 
 
-def examples_in(sources: Sequence[Path], card: Card, count: int, progress: Progress) -> list[list[Example]]:
+def read_examples(sources: Sequence[Path], card: Card, count: int, progress: Progress) -> list[list[Example]]:
     """About `count` faces, by track."""
     analyser, share = FaceAnalyser(), math.ceil(count / len(sources))
     return [
         [Example(sample.crop, sample.landmarks) for sample in track]
         for source in sources
-        for track in gather_tracks(source, analyser, framing_for(card), progress, share)
+        for track in gather_tracks(source, analyser, choose_framing(card), progress, share)
     ]
 
 
-def example_of(canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> Example:
+def crop_example(canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> Example:
     matrix = framing.matrix(landmarks)
     return Example(canvas.crop(matrix, (framing.size, framing.size), sharp=True), transform(matrix, landmarks))
 
 
-def examples_at_hand(model: Model) -> list[Example]:
+def read_own_examples(model: Model) -> list[Example]:
     """The two built-in portraits, and those on a swap's card of the person whom it changes."""
-    analyser, framing = FaceAnalyser(), framing_for(model.card)
+    analyser, framing = FaceAnalyser(), choose_framing(model.card)
     return [
-        example_of(canvas, face.landmarks, framing)
+        crop_example(canvas, face.landmarks, framing)
         for canvas in (Canvas.of(read_rgb(PORTRAITS)), *canvases_of(model.card.subject, model.origin))
         for face in analyser.faces(canvas)[:2]
     ]
 
 
-def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
+def make_feed(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
     """The inputs that `model` takes, by name."""
     known = {
         "pixels": np.stack([each.crop for each in examples]),
@@ -85,7 +85,7 @@ def feed_of(model: Model, examples: Sequence[Example]) -> dict[str, np.ndarray]:
     return {name: value for name, value in known.items() if name in taken}
 
 
-def answer_of(model: Model, example: Example) -> dict[str, np.ndarray]:
+def run_example(model: Model, example: Example) -> dict[str, np.ndarray]:
     """The outputs for one face, by name."""
-    outputs = zip(model.session.get_outputs(), model(**feed_of(model, [example])), strict=True)
+    outputs = zip(model.session.get_outputs(), model(**make_feed(model, [example])), strict=True)
     return {output.name: value[0] for output, value in outputs}

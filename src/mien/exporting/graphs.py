@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
@@ -21,14 +22,10 @@ from mien.model_files.session import Model
 Feed = dict[str, np.ndarray]
 
 
-def graph_of(model: Model) -> ModelProto:
+def parse_graph(model: Model) -> ModelProto:
     if is_mobile(model.content):
         raise FileError(model.origin, "is in the mobile format, which cannot be taken apart; use its source")
     return onnx.load_from_string(model.content)
-
-
-def copy_of(graph: ModelProto) -> ModelProto:
-    return onnx.load_from_string(graph.SerializeToString())
 
 
 @contextmanager
@@ -38,7 +35,7 @@ def scratch_file(name: str) -> Iterator[Path]:
         yield Path(folder, name)
 
 
-def optimised(content: bytes, level: GraphOptimizationLevel, suffix: str, without: Sequence[str] = ()) -> bytes:
+def optimise(content: bytes, level: GraphOptimizationLevel, suffix: str, without: Sequence[str] = ()) -> bytes:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = level
     with scratch_file(f"model{suffix}") as path:
@@ -47,29 +44,28 @@ def optimised(content: bytes, level: GraphOptimizationLevel, suffix: str, withou
         return path.read_bytes()
 
 
-def tidied(graph: ModelProto) -> ModelProto:
+def fuse_graph(graph: ModelProto) -> ModelProto:
     """With normalisation merged into the convolutions. Constants are not worked out: some become large tables."""
-    content = optimised(
-        graph.SerializeToString(), GraphOptimizationLevel.ORT_ENABLE_BASIC, ".onnx", ["ConstantFolding"]
-    )
+    level = GraphOptimizationLevel.ORT_ENABLE_BASIC
+    content = optimise(graph.SerializeToString(), level, ".onnx", ["ConstantFolding"])
     add_pre_process_metadata(graph := onnx.load_from_string(content))
     for number, node in enumerate(graph.graph.node):  # nodes are chosen by name, and need not have had one
         node.name = f"n{number}"
     return graph
 
 
-def weights_of(graph: ModelProto) -> dict[str, TensorProto]:
+def index_weights(graph: ModelProto) -> dict[str, TensorProto]:
     return {tensor.name: tensor for tensor in graph.graph.initializer}
 
 
-def float_convolutions(graph: ModelProto) -> list[NodeProto]:
-    weights = weights_of(graph)
+def list_convolutions(graph: ModelProto) -> list[NodeProto]:
+    weights = index_weights(graph)
     return [node for node in graph.graph.node if node.op_type == "Conv" and node.input[1] in weights]
 
 
 def probe(graph: ModelProto, names: Iterable[str], operator: str = "Identity") -> Model:
     """A model whose outputs are `operator` of the tensors `names`."""
-    graph = copy_of(graph)
+    graph = deepcopy(graph)
     del graph.graph.output[:]
     for number, name in enumerate(names):
         graph.graph.node.append(helper.make_node(operator, [name], [f"mien.probe.{number}"]))
@@ -77,7 +73,7 @@ def probe(graph: ModelProto, names: Iterable[str], operator: str = "Identity") -
     return Model("the model", graph.SerializeToString(), "cpu")
 
 
-def multiply_adds(graph: ModelProto, feed: Feed) -> int:
+def count_macs(graph: ModelProto, feed: Feed) -> int:
     """Those of the convolutions and matrix products, as is usual, but for any that are done once on loading."""
     varying, nodes = set(feed), []
     for node in graph.graph.node:
@@ -99,8 +95,8 @@ def multiply_adds(graph: ModelProto, feed: Feed) -> int:
     return total
 
 
-def onnx_bytes(graph: ModelProto, card: Card) -> bytes:
-    graph = copy_of(graph)
+def serialise(graph: ModelProto, card: Card) -> bytes:
+    graph = deepcopy(graph)
     del graph.graph.value_info[:]
     # The tools list every operator set that they know, and an older runtime would refuse those that it does not.
     standard = next(each.version for each in graph.opset_import if each.domain in ("", "ai.onnx"))
@@ -110,6 +106,6 @@ def onnx_bytes(graph: ModelProto, card: Card) -> bytes:
     return graph.SerializeToString()
 
 
-def mobile_bytes(content: bytes) -> bytes:
+def convert_to_mobile(content: bytes) -> bytes:
     """With operators already fused, since a phone's runtime has no optimiser, but in no one processor's layout."""
-    return optimised(content, GraphOptimizationLevel.ORT_ENABLE_EXTENDED, MOBILE_SUFFIX)
+    return optimise(content, GraphOptimizationLevel.ORT_ENABLE_EXTENDED, MOBILE_SUFFIX)

@@ -1,13 +1,14 @@
 """Static 8-bit quantisation of a graph's stacks of convolutions. What comes before and after them stays float."""
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from mien.exporting.graphs import Feed, copy_of, float_convolutions, scratch_file, weights_of
+from mien.exporting.graphs import Feed, index_weights, list_convolutions, scratch_file
 
 # What may join two convolutions without leaving integers. Sampling grids and colour arithmetic need more than 8 bits.
 JOINERS = ("Relu", "LeakyRelu", "Add", "Resize", "MaxPool")
@@ -24,7 +25,7 @@ class Feeds(CalibrationDataReader):
         return next(self.feeds, None)
 
 
-def feeding(graph: ModelProto, names: Iterable[str]) -> set[str]:
+def trace_back(graph: ModelProto, names: Iterable[str]) -> set[str]:
     """The tensors `names`, and those that they are computed from, back to the nearest convolutions."""
     found = set(names)
     for node in reversed(graph.graph.node):
@@ -33,21 +34,24 @@ def feeding(graph: ModelProto, names: Iterable[str]) -> set[str]:
     return found
 
 
-def geometry(graph: ModelProto) -> set[str]:
-    return feeding(graph, (node.input[1] for node in graph.graph.node if node.op_type in SAMPLERS))
+def trace_grids(graph: ModelProto) -> set[str]:
+    return trace_back(graph, (node.input[1] for node in graph.graph.node if node.op_type in SAMPLERS))
 
 
-def hidden_convolutions(graph: ModelProto) -> list[str]:
+def list_hidden(graph: ModelProto) -> list[str]:
     """All but those that read a picture, which are no faster in int8, and those that give an answer or a place."""
-    weights, exact = weights_of(graph), feeding(graph, (each.name for each in graph.graph.output)) | geometry(graph)
+    weights, exact = (
+        index_weights(graph),
+        trace_back(graph, (each.name for each in graph.graph.output)) | trace_grids(graph),
+    )
     return [
         node.name
-        for node in float_convolutions(graph)
+        for node in list_convolutions(graph)
         if node.output[0] not in exact and weights[node.input[1]].dims[1] > MOST_PICTURE_CHANNELS
     ]
 
 
-def joined(nodes: Iterable[NodeProto], chosen: Collection[str], *, forwards: bool) -> set[str]:
+def follow_joiners(nodes: Iterable[NodeProto], chosen: Collection[str], *, forwards: bool) -> set[str]:
     """The chosen convolutions, and the joiners that come straight after them, or else before them."""
     found: set[str] = set()
     reached: set[str] = set()
@@ -59,10 +63,10 @@ def joined(nodes: Iterable[NodeProto], chosen: Collection[str], *, forwards: boo
     return found
 
 
-def halved(graph: ModelProto) -> ModelProto:
+def store_as_half(graph: ModelProto) -> ModelProto:
     """Store large float weights, such as textures and dense layers, in 16 bits. They are widened once, on loading."""
-    weights = weights_of(graph)
-    for name in sorted(weights.keys() - geometry(graph)):
+    weights = index_weights(graph)
+    for name in sorted(weights.keys() - trace_grids(graph)):
         values = numpy_helper.to_array(tensor := weights[name])
         if values.dtype == np.float32 and values.size > LARGE and np.abs(values).max() < np.finfo(np.float16).max:
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
@@ -70,15 +74,15 @@ def halved(graph: ModelProto) -> ModelProto:
     return graph
 
 
-def quantised(graph: ModelProto, feeds: Sequence[Feed], chosen: Collection[str] = ()) -> ModelProto:
+def quantise(graph: ModelProto, feeds: Sequence[Feed], chosen: Collection[str] = ()) -> ModelProto:
     """With the `chosen` convolutions, or else all the hidden ones, in int8 over the ranges that `feeds` reach."""
-    nodes, chosen = graph.graph.node, chosen or hidden_convolutions(graph)
-    after = joined(nodes, chosen, forwards=True)
-    between = after & joined(reversed(nodes), chosen, forwards=False)
+    nodes, chosen = graph.graph.node, chosen or list_hidden(graph)
+    after = follow_joiners(nodes, chosen, forwards=True)
+    between = after & follow_joiners(reversed(nodes), chosen, forwards=False)
     rectifiers = {node.name for node in nodes if node.op_type == "Relu"} & after  # they come free
     with scratch_file("int8.onnx") as path:
         quantize_static(
-            copy_of(graph),
+            deepcopy(graph),
             path,
             Feeds(feeds),
             op_types_to_quantize=["Conv", *JOINERS],
@@ -88,4 +92,4 @@ def quantised(graph: ModelProto, feeds: Sequence[Feed], chosen: Collection[str] 
             reduce_range=True,
             activation_type=QuantType.QUInt8,
         )
-        return halved(onnx.load(path))
+        return store_as_half(onnx.load(path))

@@ -15,9 +15,9 @@ from mien.core.settings import ModelName, Progress
 from mien.editing.edits import EDIT_TASKS, Edit
 from mien.errors import FileError, UsageError, blame
 from mien.exporting import graphs
-from mien.exporting.difference import GAUGES, Difference
-from mien.exporting.examples import Example, answer_of, examples_at_hand, examples_in, feed_of
-from mien.exporting.int8 import hidden_convolutions, quantised
+from mien.exporting.difference import METRICS, Difference
+from mien.exporting.examples import Example, make_feed, read_examples, read_own_examples, run_example
+from mien.exporting.int8 import list_hidden, quantise
 from mien.exporting.low_rank import Factoriser
 from mien.jobs.outputs import check_free, file_identity
 from mien.model_files.mobile import MOBILE_SUFFIX
@@ -47,41 +47,41 @@ class Methods:
         ]
 
 
-def spread(examples: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
+def fill_up(examples: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
     """Up to `count` as they are, and variations for the rest."""
     real = [examples[index] for index in rng.permutation(len(examples))[:count]]
-    return real + [real[index % len(real)].varied(rng) for index in range(count - len(real))]
+    return real + [real[index % len(real)].vary(rng) for index in range(count - len(real))]
 
 
-class Trial:
+class Calibration:
     """Faces to calibrate on, and others to compare a copy with its source on."""
 
     def __init__(self, source: Model, data: Sequence[Path], progress: Progress) -> None:
-        self.source, self.gauge, rng = source, GAUGES[source.card.task], np.random.default_rng(0)
+        self.source, self.metric, rng = source, METRICS[source.card.task], np.random.default_rng(0)
         if data:
-            tracks = examples_in(data, source.card, (CALIBRATING + CHECKING) // 2, progress)
+            tracks = read_examples(data, source.card, (CALIBRATING + CHECKING) // 2, progress)
             self.faces = [example for track in tracks for example in track]
             # In the order read, so that neighbouring frames of a video fall on one side.
             cut = len(self.faces) * CALIBRATING // (CALIBRATING + CHECKING)
             seen, unseen = self.faces[: max(cut, 1)], self.faces[cut:]
         else:
-            seen = unseen = self.faces = examples_at_hand(source)
+            seen = unseen = self.faces = read_own_examples(source)
         # Half are variations whatever the data, so that the ranges also hold for darker and harsher pictures.
-        calibrating = spread(spread(seen, CALIBRATING // 2, rng), CALIBRATING, rng)
+        calibrating = fill_up(fill_up(seen, CALIBRATING // 2, rng), CALIBRATING, rng)
         batches = CALIBRATING // BATCH
-        self.feeds = [feed_of(source, calibrating[start::batches]) for start in range(batches)]
-        self.checking = spread(unseen, CHECKING, rng)
-        self.one_face = feed_of(source, self.checking[:1])
-        self.answers = [answer_of(source, example) for example in self.checking]
+        self.feeds = [make_feed(source, calibrating[start::batches]) for start in range(batches)]
+        self.checking = fill_up(unseen, CHECKING, rng)
+        self.one_face = make_feed(source, self.checking[:1])
+        self.answers = [run_example(source, example) for example in self.checking]
         self.checked_on = f"{min(len(unseen), CHECKING)} " + ("held-out faces" if data else "portraits")
         if len(unseen) < CHECKING:
             self.checked_on += f", and {CHECKING - len(unseen)} variations"
 
-    def difference(self, content: bytes, count: int = CHECKING) -> Difference:
+    def compare(self, content: bytes, count: int = CHECKING) -> Difference:
         copy, faces = Model(self.source.origin, content, "cpu"), self.checking[:count]
-        return Difference.between(self.gauge, faces, self.answers[:count], [answer_of(copy, face) for face in faces])
+        return Difference.between(self.metric, faces, self.answers[:count], [run_example(copy, face) for face in faces])
 
-    def milliseconds(self, model: Model) -> float:
+    def time_model(self, model: Model) -> float:
         """Of CPU time for one face, which other work on the machine disturbs least."""
         model(**self.one_face)
         began, runs = time.thread_time(), 0
@@ -91,33 +91,33 @@ class Trial:
         return round(1000 * spent / runs, 2)
 
 
-def candidates(graph: ModelProto, trial: Trial, methods: Methods) -> Iterator[ModelProto]:
+def make_candidates(graph: ModelProto, calibration: Calibration, methods: Methods) -> Iterator[ModelProto]:
     """The smallest first."""
 
-    def harm(name: str) -> float:
-        alone = quantised(graph, trial.feeds[:1], [name])
-        return trial.difference(graphs.onnx_bytes(alone, trial.source.card), BATCH).overall
+    def measure_harm(name: str) -> float:
+        alone = quantise(graph, calibration.feeds[:1], [name])
+        return calibration.compare(graphs.serialise(alone, calibration.source.card), BATCH).overall
 
-    hidden = hidden_convolutions(graph)
+    hidden = list_hidden(graph)
     if not (methods.int8 or methods.low_rank):
         yield graph
     elif not hidden:
-        log.warning("%s: has no float convolutions left to shrink", trial.source.origin)
+        log.warning("%s: has no float convolutions left to shrink", calibration.source.origin)
         yield graph
     elif methods.low_rank:
-        for thin in map(Factoriser(graph, trial.feeds).split, LOST_VARIANCES):
-            yield quantised(thin, trial.feeds) if methods.int8 else thin
+        for thin in map(Factoriser(graph, calibration.feeds).split, LOST_VARIANCES):
+            yield quantise(thin, calibration.feeds) if methods.int8 else thin
     else:
-        yield quantised(graph, trial.feeds)
-        hidden.sort(key=harm, reverse=True)
+        yield quantise(graph, calibration.feeds)
+        hidden.sort(key=measure_harm, reverse=True)
         for share in FLOAT_SHARES:
-            yield quantised(graph, trial.feeds, hidden[int(share * len(hidden)) :])
+            yield quantise(graph, calibration.feeds, hidden[int(share * len(hidden)) :])
 
 
-def smallest_copy(graph: ModelProto, trial: Trial, methods: Methods, progress: Progress) -> ModelProto:
-    source, differences = trial.source, []
-    for number, copy in enumerate(candidates(graphs.tidied(graph), trial, methods), 1):
-        differences.append(trial.difference(graphs.onnx_bytes(copy, source.card)))
+def find_smallest(graph: ModelProto, calibration: Calibration, methods: Methods, progress: Progress) -> ModelProto:
+    source, differences = calibration.source, []
+    for number, copy in enumerate(make_candidates(graphs.fuse_graph(graph), calibration, methods), 1):
+        differences.append(calibration.compare(graphs.serialise(copy, source.card)))
         if differences[-1].share <= 1:
             return copy
         progress("Trying sizes", number, None)
@@ -128,7 +128,7 @@ def smallest_copy(graph: ModelProto, trial: Trial, methods: Methods, progress: P
     )
 
 
-def output_for(source: Model, output: Path | None, mobile: bool) -> Path:
+def choose_output(source: Model, output: Path | None, mobile: bool) -> Path:
     suffix, given = MOBILE_SUFFIX if mobile else ".onnx", Path(source.origin)
     name = f"{given.stem}-small{suffix}"
     if output is None:
@@ -143,8 +143,8 @@ def output_for(source: Model, output: Path | None, mobile: bool) -> Path:
 def export_model(
     name: ModelName, output: Path | None, data: Sequence[Path], methods: Methods, overwrite: bool, progress: Progress
 ) -> dict[str, Any]:
-    source = load_model(name, *GAUGES, device="cpu")
-    output = output_for(source, output, methods.mobile)
+    source = load_model(name, *METRICS, device="cpu")
+    output = choose_output(source, output, methods.mobile)
     methods = replace(methods, mobile=output.suffix.lower() == MOBILE_SUFFIX)
     if not methods.names:
         raise UsageError("without int8, choose low rank or the mobile format")
@@ -156,25 +156,25 @@ def export_model(
         raise FileError(source.origin, f"is of the reference kind {source.card.arch!r}, which cannot be exported")
     own_files = [Path(name)] if Path(name).is_file() else []
     check_free(output, overwrite, set(map(file_identity, own_files)))
-    graph, trial = graphs.graph_of(source), Trial(source, data, progress)
-    if methods.low_rank and len(trial.faces) < FEWEST_FOR_LOW_RANK:
-        raise FileError(data[0], f"shows {len(trial.faces)} faces, and low rank needs {FEWEST_FOR_LOW_RANK}")
+    graph, calibration = graphs.parse_graph(source), Calibration(source, data, progress)
+    if methods.low_rank and len(calibration.faces) < FEWEST_FOR_LOW_RANK:
+        raise FileError(data[0], f"shows {len(calibration.faces)} faces, and low rank needs {FEWEST_FOR_LOW_RANK}")
     history = {"exported as": ", ".join(methods.names), "exported from": source.digest}
     card = replace(source.card, training=source.card.training | history)
     # ONNX Runtime's errors share no base class but Exception.
     with blame(source.origin, "cannot be exported", Exception):
-        copy = smallest_copy(graph, trial, methods, progress)
-        content = graphs.onnx_bytes(copy, card)
-        content = graphs.mobile_bytes(content) if methods.mobile else content
+        copy = find_smallest(graph, calibration, methods, progress)
+        content = graphs.serialise(copy, card)
+        content = graphs.convert_to_mobile(content) if methods.mobile else content
     refuse_unsafe(str(output), content)
-    sides = {
-        "source": (source, graph, len(source.content)),
-        "export": (Model(str(output), content, "cpu"), copy, len(content)),
-    }
     facts: dict[str, Any] = {"file": str(output), "methods": history["exported as"]}
-    for side, (model, its_graph, size) in sides.items():
-        work = graphs.multiply_adds(its_graph, trial.one_face)
-        facts[side] = {"bytes": size, "multiply_adds": work, "milliseconds": trial.milliseconds(model)}
-    facts["difference"] = {"on": trial.checked_on, **trial.difference(content).figures()}
+    for side, model, its_graph in (("source", source, graph), ("export", Model(str(output), content, "cpu"), copy)):
+        work = graphs.count_macs(its_graph, calibration.one_face)
+        facts[side] = {
+            "bytes": len(model.content),
+            "multiply_adds": work,
+            "milliseconds": calibration.time_model(model),
+        }
+    facts["difference"] = {"on": calibration.checked_on, **calibration.compare(content).summarise()}
     write_whole(output, content, [*own_files, *data], overwrite=overwrite)
     return facts

@@ -3,13 +3,15 @@
 Trained weights are seldom of low rank, but what they make of real faces often is.
 """
 
+import math
 from collections.abc import Sequence
+from copy import deepcopy
 
 import numpy as np
 from onnx import ModelProto, helper, numpy_helper
 
-from mien.exporting.graphs import Feed, copy_of, float_convolutions, probe, weights_of
-from mien.exporting.int8 import hidden_convolutions
+from mien.exporting.graphs import Feed, index_weights, list_convolutions, probe
+from mien.exporting.int8 import list_hidden
 
 RANK_STEP = 4  # integer kernels take four channels at a time
 MOST_COST = 0.85  # of the whole convolution's, for a split to be worth its second pass
@@ -17,10 +19,10 @@ MOST_COST = 0.85  # of the whole convolution's, for a split to be worth its seco
 
 class Factoriser:
     def __init__(self, graph: ModelProto, feeds: Sequence[Feed]) -> None:
-        self.graph, hidden = graph, hidden_convolutions(graph)
+        self.graph, hidden = graph, list_hidden(graph)
         nodes = [
             node
-            for node in float_convolutions(graph)
+            for node in list_convolutions(graph)
             if node.name in hidden and all(each.i == 1 for each in node.attribute if each.name == "group")
         ]
         # By weight, since one that is used twice must still be stored once.
@@ -33,23 +35,23 @@ class Factoriser:
                 self.moments[node.input[1]] = self.moments.get(node.input[1], 0) + (rows @ rows.T).astype(np.float64)
         self.names = {node.name for node in nodes}
 
-    def axes(self, weight: str, lost: float) -> tuple[np.ndarray, np.ndarray]:
+    def find_axes(self, weight: str, lost: float) -> tuple[np.ndarray, np.ndarray]:
         """The mean response, and the (channels, rank) axes that hold all but `lost` of its variance."""
         moments = self.moments[weight] / self.moments[weight][-1, -1]
         mean = moments[-1, :-1]
         variances, axes = np.linalg.eigh(moments[:-1, :-1] - np.outer(mean, mean))
         rank = np.sum(variances.cumsum() > lost * variances.sum())
-        return mean, axes[:, ::-1][:, : max(-(-rank // RANK_STEP), 1) * RANK_STEP]
+        return mean, axes[:, ::-1][:, : max(math.ceil(rank / RANK_STEP), 1) * RANK_STEP]
 
     def split(self, lost: float) -> ModelProto:
-        graph = copy_of(self.graph)
-        tensors, nodes = weights_of(graph), []
+        graph = deepcopy(self.graph)
+        tensors, nodes = index_weights(graph), []
         for node in graph.graph.node:
             nodes.append(node)
             if node.name not in self.names:
                 continue
             result, name = node.output[0], node.input[1]
-            weight, (mean, axes) = numpy_helper.to_array(tensors[name]), self.axes(name, lost)
+            weight, (mean, axes) = numpy_helper.to_array(tensors[name]), self.find_axes(name, lost)
             if axes.shape[1] * (weight[0].size + len(weight)) > MOST_COST * weight.size:
                 continue
             bias = numpy_helper.to_array(tensors[node.input[2]]) if node.input[2:] else np.zeros_like(mean)

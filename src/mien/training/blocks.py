@@ -21,10 +21,14 @@ def to_planes(pixels: Tensor) -> Tensor:
     return pixels.permute(0, 3, 1, 2).float() * (1 / 64) - 2
 
 
+def to_levels(planes: Tensor) -> Tensor:
+    """The reverse, unclamped."""
+    return ((planes + 2) * 64).permute(0, 2, 3, 1)
+
+
 def conv(inputs: int, outputs: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(True)
-    )
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(True))
 
 
 def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -32,7 +36,7 @@ def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.LeakyReLU(0.1, True))
 
 
-def oval(side: int, across: float, down: float, middle: float) -> Tensor:
+def make_oval(side: int, across: float, down: float, middle: float) -> Tensor:
     return torch.as_tensor(draw_oval(side, across, down, middle))
 
 
@@ -43,7 +47,7 @@ def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
     return weights @ maps @ weights.T
 
 
-class Plus(nn.Sequential):
+class Skip(nn.Sequential):
     """Adds its layers' result, times `share`, to their input."""
 
     def __init__(self, *layers: nn.Module, share: float = 1.0) -> None:
@@ -55,10 +59,9 @@ class Plus(nn.Sequential):
         return features + (result if self.share == 1 else result * self.share)
 
 
-def plain_block(width: int, share: float = 1.0) -> Plus:
-    return Plus(
-        nn.Conv2d(width, width, 3, padding=1), nn.ReLU(True), nn.Conv2d(width, width, 3, padding=1), share=share
-    )
+def plain_block(width: int, share: float = 1.0) -> Skip:
+    first, second = (nn.Conv2d(width, width, 3, padding=1) for _ in range(2))
+    return Skip(first, nn.ReLU(True), second, share=share)
 
 
 class UpBlock(nn.Module):
@@ -74,7 +77,7 @@ class UpBlock(nn.Module):
         return self.mix(functional.interpolate(self.narrow(coarse), scale_factor=2.0) + fine)
 
 
-def quiet_head(inputs: int, outputs: int) -> nn.Conv2d:
+def near_zero_head(inputs: int, outputs: int) -> nn.Conv2d:
     """A last layer that starts by changing almost nothing."""
     head = nn.Conv2d(inputs, outputs, 3, padding=1)
     with torch.no_grad():

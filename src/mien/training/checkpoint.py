@@ -15,7 +15,7 @@ from mien.training.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-LARGEST_WEIGHT = 1e4  # those of the bundled models are under 100
+LARGEST_WEIGHT = 1e4  # those of the bundled models are under 10
 
 
 def measure_weights(net: torch.nn.Module) -> float:

@@ -10,7 +10,7 @@ from mien.model_files.card import CARD_KEY
 from mien.training.recipe import Export
 
 
-class Placed(torch.nn.Module):
+class OnDevice(torch.nn.Module):
     def __init__(self, net: torch.nn.Module, device: torch.device) -> None:
         super().__init__()
         self.net, self.device = net, device
@@ -26,7 +26,7 @@ def export_onnx(export: Export) -> bytes:
     free_axes = {0: "batch"} if export.card.size else {0: "batch", 1: "height", 2: "width"}
     traced = io.BytesIO()
     # The exporter crashes if its own constants are made on a GPU, where the network's must be.
-    network = Placed(export.net, inputs["pixels"].device).eval()
+    network = OnDevice(export.net, inputs["pixels"].device).eval()
     with warnings.catch_warnings(action="ignore"), torch.device("cpu"):
         torch.onnx.export(
             network,

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,9 +20,9 @@ from mien.core.settings import Progress, no_progress
 from mien.core.system import handle_stop_signals
 from mien.errors import FileError
 from mien.evaluation.report import render_report
-from mien.model_files.card import Card
 from mien.model_files.run_state import RunState
 from mien.training import distributed
+from mien.training.cards import credit_origin
 from mien.training.checkpoint import LARGEST_WEIGHT, load_checkpoint, measure_weights, save_checkpoint
 from mien.training.export import export_onnx
 from mien.training.recipe import Recipe
@@ -35,16 +34,6 @@ MOST_SETBACKS = 3
 LOGS_PER_RUN = 12
 LONGEST_UNSAVED_SECONDS = 120.0
 MOST_GROWTH = 50  # of the largest weight or of the loss, between two checkpoints; more is divergence
-
-
-def credit_origin(card: Card, origin: dict[str, Any]) -> Card:
-    """A model is bound by the terms of the one that it started from."""
-    if not origin:
-        return card
-    licence = card.licence
-    if origin["licence"] not in licence:
-        licence += f". The model that it started from: {origin['licence']}"
-    return replace(card, licence=licence, training=card.training | {"started from": origin})
 
 
 class Run:

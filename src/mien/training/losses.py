@@ -10,10 +10,11 @@ from mien.model_files.store import download
 FLAT = 0.03**2  # variance below which structure is noise
 VGG_WEIGHTS = "hf://timm/vgg16.tv_in1k/model.safetensors"
 VGG_LAYERS = (0, 2, 5, 7, 10)  # the first five convolutions, by their numbers in the file
+PARTS = "weight", "bias"
 IMAGENET_MEAN_AND_SPREAD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
-def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
+def ssim_loss(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor:
     """One less the contrast and structure terms of SSIM, over windows of 4 and 8 px.
 
     Pictures are (N, 3, H, W) from 0 to 1, and are compared in grey; `weight` is (N, 1, H, W). Windows do not
@@ -29,7 +30,7 @@ def structural_difference(drawn: Tensor, true: Tensor, weight: Tensor) -> Tensor
     return total / 2
 
 
-def least_squares(verdicts: Tensor, real: bool) -> Tensor:
+def lsgan_loss(verdicts: Tensor, real: bool) -> Tensor:
     return (verdicts.float() - float(real)).square().mean()
 
 
@@ -39,11 +40,9 @@ class PerceptualLoss:
     def __init__(self) -> None:
         self.mean, self.spread = torch.tensor(IMAGENET_MEAN_AND_SPREAD)[..., None, None]
         with safe_open(download(VGG_WEIGHTS), "pt", str(self.mean.device)) as file:
-            self.layers = [
-                [file.get_tensor(f"features.{at}.{part}") for part in ("weight", "bias")] for at in VGG_LAYERS
-            ]
+            self.layers = [[file.get_tensor(f"features.{at}.{part}") for part in PARTS] for at in VGG_LAYERS]
 
-    def features(self, planes: Tensor) -> list[Tensor]:
+    def extract_features(self, planes: Tensor) -> list[Tensor]:
         results, planes = [], (planes - self.mean) / self.spread
         for number, (weight, bias) in enumerate(self.layers, 1):
             results.append(planes := conv2d(planes, weight, bias, padding=1).relu())
@@ -52,6 +51,5 @@ class PerceptualLoss:
 
     def __call__(self, drawn: Tensor, true: Tensor) -> Tensor:
         """Of (N, 3, H, W) values from 0 to 1."""
-        return torch.stack(
-            [mse_loss(*pair) for pair in zip(self.features(drawn), self.features(true), strict=True)]
-        ).mean()
+        pairs = zip(self.extract_features(drawn), self.extract_features(true), strict=True)
+        return torch.stack([mse_loss(*pair) for pair in pairs]).mean()

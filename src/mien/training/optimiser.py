@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mien.training.distributed import average_gradients
-from mien.training.processor import fast_dtype
+from mien.training.processor import choose_dtype
 
 WARM_UP_STEPS = 30
 DECAY_SHARE = 0.7
@@ -21,7 +21,7 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     """Bring every singular value near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    result = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype())
+    result = (matrix / (matrix.norm() + 1e-12)).to(choose_dtype())
     for _ in range(5):
         gram = result @ result.T
         result = torch.addmm(result, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), result, beta=3.4445)

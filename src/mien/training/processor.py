@@ -36,11 +36,11 @@ def has_bfloat16(gpu: bool) -> bool:
     return torch.cpu._is_avx512_bf16_supported()  # only in releases that are too old for the public call
 
 
-def fast_dtype() -> torch.dtype:
+def choose_dtype() -> torch.dtype:
     """Model files are always traced in float32."""
     return torch.bfloat16 if has_bfloat16(on_gpu()) and not torch.jit.is_tracing() else torch.float32
 
 
 def autocast(enabled: bool = True) -> torch.autocast:
-    enabled = enabled and fast_dtype() == torch.bfloat16
+    enabled = enabled and choose_dtype() == torch.bfloat16
     return torch.autocast("cuda" if on_gpu() else "cpu", torch.bfloat16, enabled=enabled)

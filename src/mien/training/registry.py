@@ -1,6 +1,5 @@
 """The table of recipes. To add one, write a subclass of `Recipe` and give it a row here."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from mien.core.settings import check_choice, check_range
 from mien.errors import UsageError
-from mien.training.settings import DistillSettings, LookSettings, SwapSettings, TrainSettings
+from mien.training.settings import DistillSettings, LookSettings, PathName, SwapSettings, TrainSettings
 
 
 @dataclass(frozen=True)
@@ -114,9 +113,7 @@ RECIPES = {
 }
 
 
-def make_settings(
-    recipe: str, data: Sequence[str | os.PathLike[str]], folder: Path, given: Mapping[str, Any]
-) -> TrainSettings:
+def make_settings(recipe: str, data: Sequence[PathName], folder: Path, given: Mapping[str, Any]) -> TrainSettings:
     """Check the options that were `given`. One that is None, empty or at its default counts as not given."""
     check_choice("recipe", recipe, RECIPES)
     entry, defaults = (
@@ -133,7 +130,8 @@ def make_settings(
         if name not in known:
             raise UsageError(f"this method has no setting {name!r}; it has: {', '.join(known) or 'none'}")
         check_range(name, value, 0, TUNING_LIMITS.get(name, 1000))
-    if foreign := options.keys() - {one.name for one in fields(entry.settings)}:
+    own = {one.name for one in fields(entry.settings) if one.metadata}
+    if foreign := options.keys() - own - {"minutes"}:
         raise UsageError(f"{recipe} has no option {min(foreign)}")
     if len(data) < len(entry.arguments) or (len(data) > len(entry.arguments) and "data" not in entry.arguments):
         raise UsageError(f"{recipe} takes {' '.join(entry.arguments).upper()}, and was given {len(data)} inputs")

@@ -14,6 +14,8 @@ from mien.errors import UsageError
 
 SWAP_SIZES = (128, 256)
 
+PathName = str | os.PathLike[str]
+
 
 def option(default: Any, help: str, metavar: str | None = None, kind: Any = str, flag: str = "") -> Any:
     """`kind` is the type that the command line parses, and `flag` its name there, if that is not the field's."""
@@ -25,7 +27,7 @@ class TrainSettings:
     """What every recipe takes."""
 
     recipe: str
-    data: Sequence[str | os.PathLike[str]]
+    data: Sequence[PathName]
     folder: Path
     minutes: float
     arch: str
@@ -68,7 +70,7 @@ def spell(flag: str, value: object, default: object = "") -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class SwapSettings(TrainSettings):
-    who: Sequence[str | os.PathLike[str] | None] = ()  # for each source, a photo of the person to learn
+    who: Sequence[PathName | None] = option((), "Which person in {}, if not the one seen most.", "PHOTO", Path)
     size: int = option(SWAP_SIZES[0], "256 for a larger, sharper model, which wants an hour or a GPU.", kind=int)
     base: ModelName = option("base", "Start from a base of your own, or from none.", "MODEL")
 

@@ -11,10 +11,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from filelock import FileLock, Timeout
 
 from mien.core.files import make_folder, restrict
 from mien.core.settings import Progress
+from mien.core.system import try_lock
 from mien.errors import FileError, UsageError, blame
 from mien.model_files.run_state import RunState, find_implied_arch, read_state
 from mien.model_files.store import load_model
@@ -84,13 +84,12 @@ def spell_command(settings: TrainSettings) -> str:
 def lock_folder(folder: Path, inputs: Sequence[Path]) -> Iterator[None]:
     make_folder(folder, inputs)
     restrict([folder], inputs)  # which covers the logs, previews and checkpoints
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            for abandoned in folder.rglob(".mien-*.part"):
-                abandoned.unlink()
-            yield
-    except Timeout:
-        raise FileError(folder, "is being trained in by another mien") from None
+    with (folder / ".lock").open("ab") as lock:
+        if not try_lock(lock):
+            raise FileError(folder, "is being trained in by another mien")
+        for abandoned in folder.rglob(".mien-*.part"):
+            abandoned.unlink()
+        yield
 
 
 def start(settings: TrainSettings, progress: Progress) -> list[Path]:

@@ -14,7 +14,7 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from mien.errors import FileError
-from mien.exporting.graphs import graph_of
+from mien.exporting.graphs import parse_graph
 from mien.model_files.session import Model
 
 TRAINED_RMS = 0.05  # of a filter under Muon. Folded filters have any scale, which would change how fast they learn
@@ -27,7 +27,7 @@ def strip_wrappers(name: str) -> str:
 
 class ModelWeights:
     def __init__(self, model: Model) -> None:
-        graph = graph_of(model).graph
+        graph = parse_graph(model).graph
         values = {each.name: torch.tensor(numpy_helper.to_array(each)) for each in graph.initializer}
         # The exporter stores equal tensors once.
         copies = [node for node in graph.node if node.op_type == "Identity" and node.input[0] in values]

@@ -8,21 +8,21 @@ CELLS = 32
 TABLE_SIDE = 512
 
 
-def centres(side: int) -> Tensor:
+def make_axis(side: int) -> Tensor:
     return (torch.arange(side) + 0.5) * (2 / side) - 1
 
 
-def places(side: int) -> Tensor:
+def make_grid(side: int) -> Tensor:
     """(2, side, side): x and y."""
-    return torch.stack(torch.meshgrid(centres(side), centres(side), indexing="xy"))
+    return torch.stack(torch.meshgrid(make_axis(side), make_axis(side), indexing="xy"))
 
 
-def shifts(start: Tensor, end: Tensor, reach: float) -> Tensor:
+def fit_flow(start: Tensor, end: Tensor, reach: float) -> Tensor:
     """(N, 2, CELLS, CELLS): the smooth movement that takes points from `start` to `end`.
 
     By moving least squares (Schaefer et al. 2006), which needs no solver and so runs in any ONNX runtime.
     """
-    grid = places(CELLS).flatten(1)
+    grid = make_grid(CELLS).flatten(1)
     (x, y), moves = start.split(1, 2), end - start
     nearness = torch.cat([x * x + y * y + reach**2, -2 * start, torch.ones_like(x)], 2) @ torch.cat(
         [torch.ones_like(grid[:1]), grid, grid.square().sum(0, keepdim=True)]
@@ -36,37 +36,37 @@ def shifts(start: Tensor, end: Tensor, reach: float) -> Tensor:
     return (move + (by_x - move * x) * first + (by_y - move * y) * second).reshape(-1, 2, CELLS, CELLS)
 
 
-def resized(maps: Tensor, side: int) -> Tensor:
+def resize(maps: Tensor, side: int) -> Tensor:
     """Enlarged bilinearly, as two products, which take a fifth of the time that a Resize does."""
     if (own := int(maps.shape[-1])) == side:
         return maps
-    spots = ((centres(side) + 1) * (own / 2) - 0.5).clamp(0, own - 1)
+    spots = ((make_axis(side) + 1) * (own / 2) - 0.5).clamp(0, own - 1)
     weights = (1 - (spots[:, None] - torch.arange(own)).abs()).relu()
     return weights @ (maps @ weights.T)
 
 
-def looked_up(maps: Tensor, shift: Tensor, side: int) -> Tensor:
+def look_up(maps: Tensor, shift: Tensor, side: int) -> Tensor:
     """The nearest entries of an enlarged copy, which a runtime makes once. GridSample takes ten times as long."""
     channels, own = int(maps.shape[1]), int(maps.shape[2])
     length = own * min(max(TABLE_SIDE // own, 2), 8)
-    line = (centres(side) + 1) * (length / 2)
+    line = (make_axis(side) + 1) * (length / 2)
     column, row = (
-        (resized(shift[:, axis] * (length / 2), side) + start).clamp(0, length - 1).int()
+        (resize(shift[:, axis] * (length / 2), side) + start).clamp(0, length - 1).int()
         for axis, start in enumerate((line, line[:, None]))
     )
     entries = (row * length + column).reshape(1, -1).long()
-    found = resized(maps, length).reshape(channels, -1).gather(1, entries.expand(channels, -1))
+    found = resize(maps, length).reshape(channels, -1).gather(1, entries.expand(channels, -1))
     return found.reshape(channels, -1, side, side).transpose(0, 1)
 
 
-def fetched(maps: Tensor, shift: Tensor, side: int, mode: str = "bilinear") -> Tensor:
+def warp_maps(maps: Tensor, shift: Tensor, side: int, mode: str = "bilinear") -> Tensor:
     """`maps` as seen through `shift`, at any size. One set of maps may serve a whole batch."""
     if len(maps) == 1 and torch.jit.is_tracing():
-        return looked_up(maps, shift, side)
-    grid = (resized(shift, side) + places(side)).permute(0, 2, 3, 1)
+        return look_up(maps, shift, side)
+    grid = (resize(shift, side) + make_grid(side)).permute(0, 2, 3, 1)
     return functional.grid_sample(maps.expand(shift.shape[0], -1, -1, -1), grid, mode, "border", align_corners=False)
 
 
-def mixed(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
+def mix(first: Tensor, second: Tensor, share: Tensor) -> Tensor:
     """`lerp`, whose traced form would work everything out twice."""
     return first + (second - first) * share if torch.jit.is_tracing() else first.lerp(second, share)

@@ -12,11 +12,11 @@ from mien.core.geometry import scaling, square_crop, transform, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
-from mien.datasets.wider import CREDIT, Scene
+from mien.datasets.wider import Scene
 from mien.media.sheet import contact_sheet
-from mien.model_files.card import Card
 from mien.training.analysis.detector_net import STRIDE, DetectorNet
 from mien.training.blocks import to_channels_last
+from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe, collate
@@ -29,7 +29,7 @@ _LINE = np.arange(CROP // STRIDE) * STRIDE + (STRIDE - 1) / 2
 CELL_CENTRES = np.stack(np.meshgrid(_LINE, _LINE), axis=-1).reshape(-1, 1, 2)
 
 
-def cell_targets(centres: np.ndarray, sides: np.ndarray, valid: np.ndarray, roll: float) -> np.ndarray:
+def assign_cells(centres: np.ndarray, sides: np.ndarray, valid: np.ndarray, roll: float) -> np.ndarray:
     """(cells, 8): the shape that each cell should give, its share of its face, and whether it counts at all."""
     targets = np.zeros((len(CELL_CENTRES), 8), np.float32)
     targets[:, 7] = 1
@@ -65,17 +65,17 @@ def sample(scene: Scene, image: np.ndarray, rng: np.random.Generator) -> tuple[n
     if rng.random() < 0.5:
         matrix, roll = scaling(-1, 1) @ matrix + [[0, 0, CROP], [0, 0, 0], [0, 0, 0]], turn
     crop = augment.degrade(augment.relight(warp(image, matrix, (CROP, CROP)), rng, 0.8), rng, 1.8)
-    return crop, cell_targets(transform(matrix, centres), sides * CROP / side, scene.valid, roll)
+    return crop, assign_cells(transform(matrix, centres), sides * CROP / side, scene.valid, roll)
 
 
-def joined(tiles: Tensor) -> Tensor:
+def join_tiles(tiles: Tensor) -> Tensor:
     """From (N, side, side, values) to mosaics. In a small crop every cell can feel the padding; in a photo few can."""
     _, side, _, values = tiles.shape
     mosaics = tiles.reshape(-1, TILES, TILES, side, side, values).transpose(2, 3)
     return mosaics.reshape(-1, TILES * side, TILES * side, values)
 
 
-def box_overlap(first: Tensor, second: Tensor) -> Tensor:
+def box_iou(first: Tensor, second: Tensor) -> Tensor:
     """Intersection over union of paired (x, y, width, height) boxes."""
     high = torch.minimum(first[:, :2] + first[:, 2:] / 2, second[:, :2] + second[:, 2:] / 2)
     low = torch.maximum(first[:, :2] - first[:, 2:] / 2, second[:, :2] - second[:, 2:] / 2)
@@ -90,19 +90,19 @@ class DetectorRecipe(Recipe):
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
         self.pool, rng = ScenePool(settings.sources), np.random.default_rng(0)
-        held_out = self.pool.held_out(64)
+        held_out = self.pool.read_held_out(64)
         self.held_out = collate(sample(*photo, rng) for _ in range(TILES**2) for photo in held_out)
         self.net = to_channels_last(DetectorNet())
         self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.05)
 
-    def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        targets = joined(targets.reshape(-1, CROP // STRIDE, CROP // STRIDE, 8)).reshape(-1, 8)
+    def compute_losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        targets = join_tiles(targets.reshape(-1, CROP // STRIDE, CROP // STRIDE, 8)).reshape(-1, 8)
         with autocast():
-            logits, shapes = self.net.raw(joined(crops))
+            logits, shapes = self.net.raw(join_tiles(crops))
         logits, positive = logits.flatten(), targets[:, 6] > 0
         found, true, share = shapes.reshape(-1, 6)[positive], targets[positive], targets[positive, 6]
         total = share.sum().clamp(min=1)
-        overlap = box_overlap(found[:, :4], true[:, :4])
+        overlap = box_iou(found[:, :4], true[:, :4])
         drift = ((found[:, :2] - true[:, :2]) / true[:, 2:4]).abs().sum(1)
         tilt = (found[:, 4:] - true[:, 4:6]).square().sum(1)
         # A cell's score learns how well its box fits (Li et al. 2020), so the best box survives suppression.
@@ -113,12 +113,12 @@ class DetectorRecipe(Recipe):
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         photos = self.pool.draw(rng, self.batch_size, fresh=3)
-        losses = self.losses(*collate(sample(*photo, rng) for photo in photos))
+        losses = self.compute_losses(*collate(sample(*photo, rng) for photo in photos))
         self.optimiser.update(losses, progress)
         return losses
 
     def validate(self) -> dict[str, float]:
-        return {f"held-out {name}": value.item() for name, value in self.losses(*self.held_out).items()}
+        return {f"held-out {name}": value.item() for name, value in self.compute_losses(*self.held_out).items()}
 
     def preview(self) -> np.ndarray:
         crops = self.held_out[0][:32]
@@ -131,12 +131,6 @@ class DetectorRecipe(Recipe):
         return contact_sheet(tiles, 8)
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="detector",
-            name="detector",
-            description="Finds faces at any tilt",
-            data=f"{self.pool.photo_count} training photos of {CREDIT}",
-            licence="WIDER FACE is for non-commercial research only",
-            defaults={"threshold": THRESHOLD},
-        )
+        data, defaults = f"{self.pool.photo_count} labelled photos", {"threshold": THRESHOLD}
+        card = make_card("detector", "Finds faces at any tilt", data, "WIDER FACE", defaults=defaults)
         return {"model.onnx": Export(self.net, ("scores", "shapes"), card)}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, eye_distance, roll_of
+from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, roll_of
 from mien.core.geometry import enclosing_square, square_crop, transform, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
@@ -15,32 +15,28 @@ from mien.datasets.faces import hold_out
 from mien.datasets.photos import read_photos
 from mien.datasets.portraits import read_portraits
 from mien.errors import FileError
-from mien.media.sheet import contact_sheet
-from mien.model_files.card import Card
-from mien.training.analysis.diagnostics import POINTS_CAPTION, dotted, landmark_figures
 from mien.training.analysis.landmarks_net import SIZE, STRIDE, LandmarkNet
+from mien.training.analysis.points import Labelled, PointsRecipe
 from mien.training.blocks import to_channels_last
+from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Losses, Recipe
+from mien.training.recipe import Export, Losses, collate
 from mien.training.settings import TrainSettings
 
 MARGIN = 1.25  # the crop's side over that of the square around the points
 KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
-UNIT = "% of eye distance"
 NON_FACES = 2  # in each batch, to teach the confidence
 
-Example = tuple[np.ndarray, np.ndarray]  # picture and points
 
-
-def framed(image: np.ndarray, points: np.ndarray, size: int, margin: float) -> Example:
+def crop_upright(image: np.ndarray, points: np.ndarray, size: int, margin: float) -> Labelled:
     roll = roll_of(points)
     centre, side = enclosing_square(points, roll)
     matrix = square_crop(centre, side * margin, roll, size)
     return warp(image, matrix, (size, size), sharp=True), transform(matrix, points)
 
 
-def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Example:
+def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Labelled:
     """Draw the upper lids down over an upright face's eyes. Photo sets hold almost no blinks; video is full of them."""
     image, points = image.copy(), points.copy()
     for part in (LEFT_EYE, RIGHT_EYE):
@@ -58,7 +54,7 @@ def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Example:
     return image, points
 
 
-def jittered(image: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Example:
+def jitter_crop(image: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Labelled:
     """A crop as badly placed as a detector's box, or as nearly right as the last frame's."""
     if rng.random() < 0.08:
         image, points = blink(image, points, min(rng.uniform(0.5, 1.3), 0.95))
@@ -74,16 +70,19 @@ def jittered(image: np.ndarray, points: np.ndarray, rng: np.random.Generator) ->
     return warp(image, matrix, (SIZE, SIZE)), transform(matrix, points[MIRRORED] if mirror else points)
 
 
-def surroundings(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def crop_background(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A crop that misses the face: hair, clothes, background or a fragment."""
     angle, side = rng.uniform(0, 2 * math.pi), KEPT_SIZE * rng.uniform(0.15, 0.45)
     centre = KEPT_SIZE * (0.5 + rng.uniform(0.28, 0.42) * np.array([math.cos(angle), math.sin(angle)]))
     return warp(image, square_crop(centre, side, rng.normal(0, 1), SIZE), (SIZE, SIZE))
 
 
-class LandmarksRecipe(Recipe):
+def damage(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return augment.degrade(augment.relight(crop, rng), rng, 4.0)
+
+
+class LandmarksRecipe(PointsRecipe):
     batch_size = 32
-    preview_caption = f"Held-out faces. {POINTS_CAPTION}"
     net: LandmarkNet
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
@@ -91,34 +90,32 @@ class LandmarksRecipe(Recipe):
         if (count := len(portraits[0].landmarks)) != 68:
             raise FileError(source, f"has {count} points to a face; the default network needs 68, and --arch takes any")
         photos = [(each.path, each.landmarks) for each in portraits]
-        faces = list(read_photos(photos, lambda image, points: framed(image, points, KEPT_SIZE, KEPT_MARGIN), progress))
+        faces = list(
+            read_photos(photos, lambda image, points: crop_upright(image, points, KEPT_SIZE, KEPT_MARGIN), progress)
+        )
         if not faces:
             raise FileError(source, "holds no readable photo")
         self.face_count, (self.faces, held_out) = len(faces), hold_out(faces)
-        self.held_out = [framed(*face, SIZE, MARGIN) for face in held_out]
+        self.held_out = [crop_upright(*face, SIZE, MARGIN) for face in held_out]
         self.net = to_channels_last(LandmarkNet())
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
         self.point_weights = torch.ones(68)
         self.point_weights[JAW] = 0.7  # labellers agree least on where along the jaw a point lies
 
-    def batch(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        def any_face() -> Example:
-            return self.faces[rng.integers(len(self.faces))]
+    def sample_non_face(self, rng: np.random.Generator) -> np.ndarray:
+        return crop_background(self.faces[rng.integers(len(self.faces))][0], rng)
 
-        crops, labels = [surroundings(any_face()[0], rng) for _ in range(NON_FACES)], []
-        for _ in range(self.batch_size - NON_FACES):
-            crop, points = jittered(*any_face(), rng)
-            if rng.random() < 0.4:
-                crop = augment.cover(crop, surroundings(any_face()[0], rng), rng, 0.33)
-            crops.append(crop)
-            labels.append(points)
-        crops = [augment.degrade(augment.relight(crop, rng), rng, 4.0) for crop in crops]
-        return torch.as_tensor(np.stack(crops)), torch.as_tensor(np.stack(labels)).float()
+    def sample(self, rng: np.random.Generator) -> Labelled:
+        crop, points = jitter_crop(*self.faces[rng.integers(len(self.faces))], rng)
+        if rng.random() < 0.4:
+            crop = augment.cover(crop, self.sample_non_face(rng), rng, 0.33)
+        return damage(crop, rng), points.astype(np.float32)
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
-        crops, true = self.batch(rng)
+        non_faces = np.stack([damage(self.sample_non_face(rng), rng) for _ in range(NON_FACES)])
+        faces, true = collate(self.sample(rng) for _ in range(self.batch_size - NON_FACES))
         with autocast():
-            points, votes, is_face = self.net.raw(crops)
+            points, votes, is_face = self.net.raw(torch.cat([torch.as_tensor(non_faces), faces]))
         error = (points[NON_FACES:] - true).norm(dim=-1)
         # Votes are drawn to the cells around each true point: a far richer signal than the point alone.
         line = self.net.centres[: SIZE // STRIDE, 0]
@@ -135,32 +132,11 @@ class LandmarksRecipe(Recipe):
         self.optimiser.update(losses, progress)
         return losses
 
-    def cases(self) -> tuple[list[tuple[np.ndarray, np.ndarray, np.ndarray]], np.ndarray]:
-        """Held-out crops with their true and found points, and their errors."""
-        crops, true = map(np.stack, zip(*self.held_out, strict=True))
-        found = self.net(torch.as_tensor(crops))[0].numpy(force=True)
-        errors = np.linalg.norm(found - true, axis=-1).mean(axis=1) / eye_distance(true) * 100
-        return list(zip(crops, true, found, strict=True)), errors
-
-    def validate(self) -> dict[str, float]:
-        return {f"held-out error, {UNIT}": float(self.cases()[1].mean())}
-
-    def preview(self) -> np.ndarray:
-        return contact_sheet([dotted(*case) for case in self.cases()[0][:12]], 4)
-
-    def draw_figures(self) -> dict[str, np.ndarray]:
-        crops, points = self.batch(np.random.default_rng(0))
-        inputs = list(zip(crops[NON_FACES:].numpy(force=True), points[:8].numpy(force=True), strict=False))
-        return landmark_figures(self.net, inputs, *self.cases(), UNIT)
+    def predict(self, crops: Tensor) -> Tensor:
+        return self.net(crops)[0]
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="landmarks",
-            name="landmarks",
-            description="Places the 68 iBUG points on a face, and says how sure it is that a face is there",
-            data=f"{self.face_count} faces with iBUG points, such as those of 300-W (Sagonas et al., 2013)",
-            licence="That of the photos and points: 300-W is for non-commercial research only",
-            size=SIZE,
-            defaults={"margin": MARGIN},
-        )
+        description = "Places the 68 iBUG points on a face, and says how sure it is that a face is there"
+        data = f"{self.face_count} faces with iBUG points"
+        card = make_card("landmarks", description, data, "300-W", size=SIZE, defaults={"margin": MARGIN})
         return {"model.onnx": Export(self.net, ("points", "confidence"), card)}

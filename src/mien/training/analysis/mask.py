@@ -15,14 +15,14 @@ from mien.core.geometry import square_crop, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import hold_out
-from mien.datasets.occluders import Layer, cut_outs, drawn_hand, drawn_object, held_in_front
-from mien.datasets.parsing import bare_face, labelled_photos, read_labels
+from mien.datasets.occluders import Layer, cut_out, draw_hand, draw_object, occlude
+from mien.datasets.parsing import list_label_maps, mask_face, read_labels
 from mien.datasets.photos import main_landmarks, read_photos
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
-from mien.model_files.card import Card
 from mien.training.analysis.mask_net import SIZE, MaskNet
 from mien.training.blocks import to_channels_last
+from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe, collate
@@ -37,11 +37,11 @@ def cut_layers(analyser: FaceAnalyser, image: np.ndarray, label_map: Path) -> tu
     """The face that a photo shows, or, if its map is black and white, the hands."""
     labels = read_labels(label_map, image.shape[1::-1])
     if labels.max() == 255:
-        return [], cut_outs(image, (labels > 127).astype(np.uint8))
+        return [], cut_out(image, (labels > 127).astype(np.uint8))
     if (landmarks := main_landmarks(image, analyser)) is None:
         return [], []
     matrix = translation(BORDER, BORDER) @ FRAMING.matrix(landmarks)
-    return [(warp(image, matrix, (KEPT, KEPT)), warp(bare_face(labels), matrix, (KEPT, KEPT)))], []
+    return [(warp(image, matrix, (KEPT, KEPT)), warp(mask_face(labels), matrix, (KEPT, KEPT)))], []
 
 
 class MaskRecipe(Recipe):
@@ -50,15 +50,15 @@ class MaskRecipe(Recipe):
     net: MaskNet
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
-        pairs = [pair for folder in settings.sources for pair in labelled_photos(folder)]
+        pairs = [pair for folder in settings.sources for pair in list_label_maps(folder)]
         found = list(read_photos(pairs, partial(cut_layers, FaceAnalyser()), progress))
         faces, self.hands = [one for own, _ in found for one in own], [one for _, own in found for one in own]
         if not faces:
             raise FileError(settings.sources[0], "holds no face with its parts labelled")
         rng = np.random.default_rng(0)
-        self.drawn_hands = [drawn_hand(rng) for _ in range(len(faces) // 2 + 1)]
+        self.drawn_hands = [draw_hand(rng) for _ in range(len(faces) // 2 + 1)]
         self.faces, held_out = hold_out(faces)
-        self.held_out = self.batch(held_out * 3, rng)
+        self.held_out = self.make_batch(held_out * 3, rng)
         self.net = to_channels_last(MaskNet())
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
 
@@ -68,21 +68,21 @@ class MaskRecipe(Recipe):
         face = warp(face[0], matrix, (SIZE, SIZE)), warp(face[1], matrix, (SIZE, SIZE))
         if (chance := rng.random()) < 0.5:
             hands = self.hands if self.hands and chance < 0.28 else self.drawn_hands
-            face = held_in_front(face, hands[rng.integers(len(hands))], rng, is_skin=rng.random() < 0.85)
+            face = occlude(face, hands[rng.integers(len(hands))], rng, is_skin=rng.random() < 0.85)
         elif chance < 0.7:
             corner = self.faces[rng.integers(len(self.faces))][0][:, :: rng.choice([-1, 1])][-48:, :40]
-            face = held_in_front(face, drawn_object(np.ascontiguousarray(corner), rng), rng, is_skin=False)
+            face = occlude(face, draw_object(np.ascontiguousarray(corner), rng), rng, is_skin=False)
         image = augment.dapple(face[0], rng) if rng.random() < 0.35 else face[0]
         image, step = augment.degrade(augment.relight(image, rng), rng, 3.0), rng.choice([-1, 1])
         return image[:, ::step], face[1][:, ::step]
 
-    def batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def make_batch(self, faces: list[Layer], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         images, masks = collate(self.sample(face, rng) for face in faces)
         return images, masks / 255
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         chosen = rng.integers(len(self.faces), size=self.batch_size)
-        images, masks = self.batch([self.faces[index] for index in chosen], rng)
+        images, masks = self.make_batch([self.faces[index] for index in chosen], rng)
         with autocast():
             loss = binary_cross_entropy_with_logits(self.net.raw(images), masks)
         self.optimiser.update(loss, progress)
@@ -99,14 +99,8 @@ class MaskRecipe(Recipe):
         return cv2.resize(contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="mask",
-            name="mask",
-            description="Tells bare face from hair, hands, glasses and whatever else is in front of it",
-            data=f"{len(self.faces)} parsed faces, such as those of CelebAMask-HQ (Lee et al., 2020), and "
-            f"{len(self.hands)} cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)",
-            licence="That of the photos and labels: CelebAMask-HQ is for non-commercial research only",
-            size=SIZE,
-            anchors=FRAMING.anchors,
-        )
+        description = "Tells bare face from hair, hands, glasses and whatever else is in front of it"
+        hands = f"{len(self.hands)} cut-out hands (bundled: the benchmark set of github.com/aleLotta/CVProject)"
+        data = f"{hands}, and {len(self.faces)} parsed faces"
+        card = make_card("mask", description, data, "CelebAMask-HQ", framing=FRAMING)
         return {"model.onnx": Export(self.net, ("mask",), card)}

@@ -17,7 +17,7 @@ class MaskNet(nn.Module):
         self.head = nn.Conv2d(32, 4, 3, padding=1)
 
     def raw(self, pixels: Tensor) -> Tensor:
-        """Logits (N, H, W)."""
+        """From (N, 96, 96, 3) uint8 to (N, 96, 96) logits of bare face."""
         at_4 = self.to_4(to_planes(pixels))
         at_8 = self.to_8(at_4)
         at_2 = functional.pixel_shuffle(self.head(self.up_4(self.up_8(self.to_16(at_8), at_8), at_4)), 2).float()

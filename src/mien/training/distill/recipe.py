@@ -18,9 +18,9 @@ from mien.datasets.faces import SHORTEST, hold_out_few, read_faces, read_sharp_p
 from mien.editing.edits import EDIT_TASKS, Edit
 from mien.editing.upscaler import NETWORK_SCALE, Upscaler
 from mien.errors import FileError
-from mien.exporting.difference import PICTURES, Answer, Difference, decibels, resized, shown
-from mien.exporting.examples import Example, answer_of, feed_of
-from mien.exporting.graphs import graph_of, multiply_adds
+from mien.exporting.difference import PICTURES, Answer, Difference, composite, resize, to_decibels
+from mien.exporting.examples import Example, make_feed, run_example
+from mien.exporting.graphs import count_macs, parse_graph
 from mien.media.sheet import contact_sheet
 from mien.model_files.store import load_model
 from mien.training.blocks import to_channels_last
@@ -29,7 +29,7 @@ from mien.training.export import export_onnx
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe
-from mien.training.repair.recipe import random_part
+from mien.training.repair.recipe import crop_randomly
 from mien.training.settings import DistillSettings
 from mien.training.warm_start import ModelWeights
 
@@ -46,15 +46,17 @@ NO_POINTS = np.zeros((68, 2))
 Student = FaceStudent | UpscalerStudent
 
 
-def small_part(picture: np.ndarray, rng: np.random.Generator) -> Example:
+def sample_patch(picture: np.ndarray, rng: np.random.Generator) -> Example:
     """What an upscaler is given: a sharp picture, or a worn one."""
-    part, side = random_part(picture, SHORTEST, rng), SHORTEST // NETWORK_SCALE
+    part, side = crop_randomly(picture, SHORTEST, rng), SHORTEST // NETWORK_SCALE
     worn = rng.random() < VARIED_SHARE
-    return Example(augment.worn(part, rng, side, 2.5) if worn else augment.bicubic(part, (side, side)), NO_POINTS)
+    return Example(
+        augment.simulate_camera(part, rng, side, 2.5) if worn else augment.bicubic(part, (side, side)), NO_POINTS
+    )
 
 
-def perhaps_varied(face: Example, rng: np.random.Generator) -> Example:
-    return face.varied(rng, VARIATION) if rng.random() < VARIED_SHARE else face
+def maybe_vary(face: Example, rng: np.random.Generator) -> Example:
+    return face.vary(rng, VARIATION) if rng.random() < VARIED_SHARE else face
 
 
 class DistillRecipe(Recipe):
@@ -66,14 +68,14 @@ class DistillRecipe(Recipe):
     def __init__(self, settings: DistillSettings, progress: Progress) -> None:
         width = settings.tuning["width"]
         self.teacher = load_model(settings.teacher, *EDIT_TASKS, "upscaler", device=settings.device)
-        graph, self.enlarges = graph_of(self.teacher), self.teacher.card.task == "upscaler"
+        graph, self.enlarges = parse_graph(self.teacher), self.teacher.card.task == "upscaler"
         (self.read_pictures if self.enlarges else self.read_faces)(settings, progress)
-        self.expected = [answer_of(self.teacher, example) for example in self.held_out]
-        one = feed_of(self.teacher, self.held_out[:1])
-        teacher_work = multiply_adds(graph, one)
+        self.expected = [run_example(self.teacher, example) for example in self.held_out]
+        one = make_feed(self.teacher, self.held_out[:1])
+        teacher_work = count_macs(graph, one)
         for scale in [width] if width else SCALES:
-            self.net = self.student(scale)
-            work = multiply_adds(onnx.load_from_string(export_onnx(self.export()["model.onnx"])), one)
+            self.net = self.build_student(scale)
+            work = count_macs(onnx.load_from_string(export_onnx(self.export()["model.onnx"])), one)
             if work * LEAST_SAVING <= teacher_work:
                 break
         if work >= teacher_work:
@@ -83,15 +85,15 @@ class DistillRecipe(Recipe):
         to_channels_last(self.net.train())
         self.remember_teacher(settings.folder)
         self.optimiser = Optimiser(self.net, 4e-3, 0.02)
-        lesson_bytes = sum(each.nbytes for each in self.lesson(self.held_out[0]).values())
+        lesson_bytes = sum(each.nbytes for each in self.ask_teacher(self.held_out[0]).values())
         self.lessons: deque[dict[str, np.ndarray]] = deque(maxlen=max(MOST_KEPT_BYTES // lesson_bytes, self.batch_size))
         self.teacher_credit = 0.0  # seconds
 
     def read_pictures(self, settings: DistillSettings, progress: Progress) -> None:
         Upscaler(settings.teacher, NETWORK_SCALE)  # refuses one that does not do as its card says
         pictures, held_out = hold_out_few(read_sharp_pictures(settings.sources, settings.minutes, progress))
-        self.draw = lambda rng: small_part(pictures[rng.integers(len(pictures))], rng)
-        self.held_out = [small_part(each, np.random.default_rng(number)) for number, each in enumerate(held_out)]
+        self.draw = lambda rng: sample_patch(pictures[rng.integers(len(pictures))], rng)
+        self.held_out = [sample_patch(each, np.random.default_rng(number)) for number, each in enumerate(held_out)]
         self.data = f"{len(pictures)} photos"
 
     def read_faces(self, settings: DistillSettings, progress: Progress) -> None:
@@ -100,14 +102,14 @@ class DistillRecipe(Recipe):
             raise FileError(self.teacher.origin, f"takes faces of {framing.size} px, not a multiple of {SIZE_STEP}")
         found = read_faces(settings.sources, framing, settings.minutes, progress)
         faces, self.held_out = hold_out_few([Example(face.crop, face.landmarks) for each in found for face in each])
-        self.draw = lambda rng: perhaps_varied(faces[rng.integers(len(faces))], rng)
+        self.draw = lambda rng: maybe_vary(faces[rng.integers(len(faces))], rng)
         self.data = f"{len(faces)} faces"
 
-    def student(self, scale: float) -> Student:
+    def build_student(self, scale: float) -> Student:
         if self.enlarges:
             return UpscalerStudent(scale)
         shapes = {name: each.shape for name, each in self.expected[0].items()}
-        if (points := self.inputs(self.held_out).get("points")) is None:
+        if (points := self.make_inputs(self.held_out).get("points")) is None:
             return FaceStudent(scale, {name: shape for name, shape in shapes.items() if name != "fine"})
         return PortraitStudent(scale, shapes, points.mean(0))
 
@@ -127,23 +129,23 @@ class DistillRecipe(Recipe):
         self.net.register_buffer("teacher", torch.tensor(digest))
         self.net.register_load_state_dict_pre_hook(check)
 
-    def inputs(self, examples: Sequence[Example]) -> dict[str, Tensor]:
-        return {name: torch.as_tensor(each) for name, each in feed_of(self.teacher, examples).items()}
+    def make_inputs(self, examples: Sequence[Example]) -> dict[str, Tensor]:
+        return {name: torch.as_tensor(each) for name, each in make_feed(self.teacher, examples).items()}
 
-    def lesson(self, example: Example) -> dict[str, np.ndarray]:
-        answer = {name: each.astype(np.float16) for name, each in answer_of(self.teacher, example).items()}
+    def ask_teacher(self, example: Example) -> dict[str, np.ndarray]:
+        answer = {name: each.astype(np.float16) for name, each in run_example(self.teacher, example).items()}
         answer = {"enlarged": next(iter(answer.values()))} if self.enlarges else answer
         return {"crop": example.crop, "points": example.points, **answer}
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         began = time.monotonic()
         while time.monotonic() - began < self.teacher_credit or len(self.lessons) < self.batch_size:
-            self.lessons.append(self.lesson(self.draw(rng)))
+            self.lessons.append(self.ask_teacher(self.draw(rng)))
         taught = time.monotonic()
         chosen = [self.lessons[index] for index in rng.integers(len(self.lessons), size=self.batch_size)]
-        given = self.inputs([Example(each["crop"], each["points"]) for each in chosen])
+        given = self.make_inputs([Example(each["crop"], each["points"]) for each in chosen])
         with autocast():
-            answers = self.net.answers(*given.values())
+            answers = self.net.predict(*given.values())
         true = {name: torch.as_tensor(np.stack([each[name] for each in chosen])).float() for name in answers}
         errors = {name: (answers[name] - true[name]).square() for name in answers}
         if "alpha" in true:  # what is not painted hardly matters
@@ -157,23 +159,26 @@ class DistillRecipe(Recipe):
         self.teacher_credit += (time.monotonic() - began) * TEACHER_SHARE - (taught - began)
         return losses
 
-    def answers(self, examples: Sequence[Example]) -> list[Answer]:
-        batches = (self.net.answers(*self.inputs([example]).values()) for example in examples)
+    def predict(self, examples: Sequence[Example]) -> list[Answer]:
+        batches = (self.net.predict(*self.make_inputs([example]).values()) for example in examples)
         return [{name: each[0].numpy(force=True) for name, each in batch.items()} for batch in batches]
 
     def validate(self) -> dict[str, float]:
-        difference = Difference.between(PICTURES, self.held_out, self.expected, self.answers(self.held_out))
-        return {"held-out dB from the teacher": decibels(difference.overall), "times fewer multiply-adds": self.saving}
+        difference = Difference.between(PICTURES, self.held_out, self.expected, self.predict(self.held_out))
+        return {
+            "held-out dB from the teacher": to_decibels(difference.overall),
+            "times fewer multiply-adds": self.saving,
+        }
 
     def preview(self) -> np.ndarray:
         examples = self.held_out[:8]
         rows = [example.crop for example in examples] + [
-            shown(example.crop, answer)
-            for answers in (self.expected, self.answers(examples))
+            composite(example.crop, answer)
+            for answers in (self.expected, self.predict(examples))
             for example, answer in zip(examples, answers, strict=False)
         ]
         side = max(len(examples[0].crop), SHORTEST)
-        return contact_sheet([resized(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
+        return contact_sheet([resize(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
 
     def export(self) -> dict[str, Export]:
         own = self.teacher.card
@@ -186,6 +191,6 @@ class DistillRecipe(Recipe):
             licence=f"That of its own pictures, and its teacher's: {own.licence}",
             defaults=own.defaults | ({"reach": UpscalerStudent.reach} if self.enlarges else {}),
         )
-        others = {name: each for name, each in self.inputs(self.held_out[:1] * 2).items() if name != "pixels"}
+        others = {name: each for name, each in self.make_inputs(self.held_out[:1] * 2).items() if name != "pixels"}
         outputs = tuple(self.net.shapes) if isinstance(self.net, FaceStudent) else ("enlarged",)
         return {"model.onnx": Export(self.net, outputs, card, others)}

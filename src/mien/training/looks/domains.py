@@ -10,6 +10,7 @@ from mien.datasets.attributes import split_by
 from mien.datasets.faces import hold_out_few, read_faces
 from mien.errors import UsageError
 from mien.model_files.card import Card
+from mien.training.cards import make_card
 from mien.training.recipe import Export, Recipe
 from mien.training.settings import LookSettings
 from mien.training.warm_start import ModelWeights
@@ -41,25 +42,14 @@ class DomainsRecipe(Recipe):
 
     def export(self) -> dict[str, Export]:
         return {
-            f"{stem}.onnx": Export(self.build_direction(direction), self.outputs, self.make_card(direction))
+            f"{stem}.onnx": Export(self.build_direction(direction), self.outputs, self.describe(direction))
             for direction, stem in enumerate(FILE_STEMS)
         }
 
-    def make_card(self, direction: int) -> Card:
-        sets, credit, terms = ("of set B", "of set A"), "", ""
-        if self.attribute:
-            sets = f"with {self.attribute}", f"without {self.attribute}"
-            credit, terms = (
-                ", such as those of CelebA (Liu et al., 2015)",
-                ": CelebA is for non-commercial research only",
-            )
-        return Card(
-            task="look",
-            name=self.names[direction],
-            description=f"A look: makes a face more like those {sets[direction]}",
-            data=f"{len(self.faces[0])} faces {sets[1]} and {len(self.faces[1])} {sets[0]}{credit}",
-            licence=f"That of the photos{terms}",
-            size=FRAMING.size,
-            anchors=FRAMING.anchors,
-            defaults={"furthest_yaw": FURTHEST_YAW},
-        )
+    def describe(self, direction: int) -> Card:
+        sets = (f"with {self.attribute}", f"without {self.attribute}") if self.attribute else ("of set B", "of set A")
+        description = f"A look: makes a face more like those {sets[direction]}"
+        data = f"{len(self.faces[0])} faces {sets[1]} and {len(self.faces[1])} {sets[0]}"
+        credit, defaults = ["CelebA"] if self.attribute else [], {"furthest_yaw": FURTHEST_YAW}
+        name = self.names[direction]
+        return make_card("look", description, data, *credit, framing=FRAMING, name=name, defaults=defaults)

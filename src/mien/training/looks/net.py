@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.training.blocks import UpBlock, layer, oval, plain_block, quiet_head
+from mien.training.blocks import UpBlock, layer, make_oval, near_zero_head, plain_block
 
 SIZE = 128
 BLACK = 16.0  # lets a gain lift what is nearly black
@@ -18,16 +18,16 @@ DETAIL_RANGE = 0.7, 1.25  # less would wipe out pores, and more would bring out 
 SEEN_ROWS, SEEN_COLUMNS = slice(8, 120), slice(16, 112)  # by the critic
 
 
-def enlarged(maps: Tensor, times: float) -> Tensor:
+def upsample(maps: Tensor, times: float) -> Tensor:
     return functional.interpolate(maps, scale_factor=times, mode="bilinear")
 
 
-def fine_detail(planes: Tensor) -> Tensor:
+def high_pass(planes: Tensor) -> Tensor:
     green = planes[:, 1:2]
-    return green - enlarged(functional.avg_pool2d(green, 4, 2, 1, count_include_pad=False), 2)
+    return green - upsample(functional.avg_pool2d(green, 4, 2, 1, count_include_pad=False), 2)
 
 
-def toneless(planes: Tensor, tone: Tensor) -> Tensor:
+def remove_tone(planes: Tensor, tone: Tensor) -> Tensor:
     """Relative to the skin, so that no network can tell two sets apart by their skin tones."""
     return (planes + BLACK) * (3 / (tone + BLACK)) - 3
 
@@ -41,33 +41,33 @@ class Retouch:
     crispness: Tensor  # added to the factor on fine detail
     shade: Tensor  # log gain of lines and creases
 
-    def stretches(self) -> tuple[Tensor, Tensor]:
+    def find_slopes(self) -> tuple[Tensor, Tensor]:
         """The flow's slopes, across and down."""
         return (self.flow[..., 1:] - self.flow[..., :-1]) / 4, (self.flow[:, :, 1:] - self.flow[:, :, :-1]) / 4
 
-    def coarse_gain(self) -> Tensor:
+    def sum_gains(self) -> Tensor:
         return self.tint + functional.avg_pool2d(self.shade, 4)
 
-    def painted(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def paint(self, planes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The new crop before it is moved, its gains, and the factor on its fine detail."""
-        tint, crispness = enlarged(torch.cat([self.tint, self.crispness], 1), 4).split([3, 1], 1)
+        tint, crispness = upsample(torch.cat([self.tint, self.crispness], 1), 4).split([3, 1], 1)
         gain = (tint + self.shade).exp()
-        return (planes + (fine_detail(planes) * crispness + BLACK)) * gain - BLACK, gain, 1 + crispness
+        return (planes + (high_pass(planes) * crispness + BLACK)) * gain - BLACK, gain, 1 + crispness
 
-    def with_mirror(self, mirrored: "Retouch") -> "Retouch":
+    def average_mirror(self, mirrored: "Retouch") -> "Retouch":
         """The mean of this and of what was made of the mirrored crop, in which chance lopsidedness cancels."""
         flow, *others = (each.flip(3) for each in vars(mirrored).values())
         theirs = flow * torch.tensor([-1.0, 1.0])[:, None, None], *others
         return Retouch(*((own + other) / 2 for own, other in zip(vars(self).values(), theirs, strict=True)))
 
-    def measured(self, emphasis: float) -> "Retouch":
+    def temper(self, emphasis: float) -> "Retouch":
         """The least change that fools one critic is too little for other eyes, but too much makes a caricature."""
-        stretch = sum(each.square().mean((1, 2, 3), keepdim=True) for each in self.stretches())
-        paint = self.coarse_gain().square().mean((1, 2, 3), keepdim=True)
+        stretch = sum(each.square().mean((1, 2, 3), keepdim=True) for each in self.find_slopes())
+        paint = self.sum_gains().square().mean((1, 2, 3), keepdim=True)
         share = (MOST_EFFORT / (stretch + paint / 2 + 1e-9).sqrt()).clamp(max=emphasis)
         # Fine shading cancels the face's own lines, and more of it would draw them again in reverse.
         fine = share.clamp(max=MOST_FINE_EMPHASIS)
-        tint = self.tint * fine + functional.avg_pool2d(self.coarse_gain(), 3, 1, 1) * (share - fine)
+        tint = self.tint * fine + functional.avg_pool2d(self.sum_gains(), 3, 1, 1) * (share - fine)
         # Sharpening, and the very finest shading, would raise a video's noise into flicker.
         shade = (self.shade + functional.avg_pool2d(self.shade, 3, 1, 1)) / 2
         return Retouch(self.flow * share, tint, self.crispness.clamp(max=0) * fine, shade * fine)
@@ -84,21 +84,21 @@ class LookNet(nn.Module):
         self.to_8, self.whole = layer(48, 64, 2), nn.Sequential(plain_block(64), plain_block(64))
         self.head_places = nn.Parameter(torch.randn(2, 64, 8, 8) * 0.1)
         self.up_16, self.up_32, self.up_64 = UpBlock(64, 48), UpBlock(48, 32), UpBlock(32, 16)
-        self.coarse_heads = nn.ModuleList(quiet_head(32, 6) for _ in range(2))
-        self.fine_heads = nn.ModuleList(quiet_head(16, 4) for _ in range(2))
-        self.register_buffer("window", oval(SIZE, 0.22, 0.25, 0.54), persistent=False)
+        self.coarse_heads = nn.ModuleList(near_zero_head(32, 6) for _ in range(2))
+        self.fine_heads = nn.ModuleList(near_zero_head(16, 4) for _ in range(2))
+        self.register_buffer("window", make_oval(SIZE, 0.22, 0.25, 0.54), persistent=False)
 
-    def tone(self, planes: Tensor) -> Tensor:
+    def measure_tone(self, planes: Tensor) -> Tensor:
         return (planes * self.window).mean((2, 3), keepdim=True) / self.window.mean()
 
-    def contrast(self, planes: Tensor) -> Tensor:
+    def measure_contrast(self, planes: Tensor) -> Tensor:
         green = planes[:, 1:2]
-        features = green - enlarged(functional.avg_pool2d(green, 16), 16)
-        return self.tone(features.abs()) / (self.tone(green) + BLACK)
+        features = green - upsample(functional.avg_pool2d(green, 16), 16)
+        return self.measure_tone(features.abs()) / (self.measure_tone(green) + BLACK)
 
     def forward(self, planes: Tensor, direction: int) -> Retouch:
         """From (N, 3, 128, 128) values of 0 to 255."""
-        at_64 = self.to_64(toneless(planes, self.tone(planes)))
+        at_64 = self.to_64(remove_tone(planes, self.measure_tone(planes)))
         at_32 = self.to_32(at_64)
         at_16 = self.to_16(at_32)
         at_8 = self.to_8(at_16)
@@ -122,19 +122,18 @@ class Direction(nn.Module):
         self.net, self.direction, self.emphasis = net, direction, emphasis
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Face, alpha, detail and flow."""
+        """From (N, 128, 128, 3) uint8 to the layers of a `Patch`: face, alpha, detail and flow."""
         planes = pixels.permute(0, 3, 1, 2).float()
         # A hazy face is shown to the network at a usual contrast, and changed less: it hides no mistakes.
-        clarity, tone = (self.net.contrast(planes) / LOW_CONTRAST).clamp(0.3, 1), self.net.tone(planes)
+        clarity, tone = (self.net.measure_contrast(planes) / LOW_CONTRAST).clamp(0.3, 1), self.net.measure_tone(planes)
         seen = tone + (planes - tone) / clarity
-        retouch = self.net(seen, self.direction).with_mirror(self.net(seen.flip(3), self.direction))
-        retouch = retouch.measured(self.emphasis)
-        retouch = replace(
-            retouch, flow=retouch.flow * clarity.sqrt(), tint=retouch.tint * clarity, shade=retouch.shade * clarity
-        )
-        face, gain, crispness = retouch.painted(planes)
+        retouch = self.net(seen, self.direction).average_mirror(self.net(seen.flip(3), self.direction))
+        retouch = retouch.temper(self.emphasis)
+        flow, tint, shade = retouch.flow * clarity.sqrt(), retouch.tint * clarity, retouch.shade * clarity
+        retouch = replace(retouch, flow=flow, tint=tint, shade=shade)
+        face, gain, crispness = retouch.paint(planes)
         detail = (gain[:, 1] * crispness[:, 0].clamp(*DETAIL_RANGE)).clamp(max=DETAIL_RANGE[1])
-        flow = enlarged(retouch.flow, 4).permute(0, 2, 3, 1)
+        flow = upsample(retouch.flow, 4).permute(0, 2, 3, 1)
         return face.clamp(0, 255).permute(0, 2, 3, 1), torch.ones_like(detail), detail, flow
 
 
@@ -150,12 +149,12 @@ class LookCritic(nn.Module):
         self.near, self.far = layer(64, 64), nn.Sequential(layer(64, 96, 2), layer(96, 96))
         self.near_head, self.far_head = nn.Conv2d(64, 3, 1), nn.Conv2d(96, 6, 1)
         # Hair and earrings would tell the sets apart, and are not the look's to change.
-        self.register_buffer("window", oval(SIZE, 0.36, 0.43, 0.5)[SEEN_ROWS, SEEN_COLUMNS], persistent=False)
+        self.register_buffer("window", make_oval(SIZE, 0.36, 0.43, 0.5)[SEEN_ROWS, SEEN_COLUMNS], persistent=False)
 
     def forward(self, planes: Tensor, tone: Tensor) -> list[Tensor]:
-        seen = toneless(planes, tone)
+        seen = remove_tone(planes, tone)
         # Wrinkles and stubble are faint, and would take long to notice unaided.
-        seen = torch.cat([seen, fine_detail(seen) * 6], 1) * self.window
+        seen = torch.cat([seen, high_pass(seen) * 6], 1) * self.window
         cells = self.to_8(seen.contiguous(memory_format=torch.channels_last))
         near = self.near(cells + self.head_places.to(cells.dtype))
         far, whole = self.far_head(self.far(near)).float().split(3, 1)

@@ -14,7 +14,7 @@ from mien.editing.blend import apply_patch, confine_patch, feather_edge, movable
 from mien.media.sheet import contact_sheet
 from mien.training.blocks import to_channels_last
 from mien.training.looks.domains import FILE_STEMS, DomainsRecipe
-from mien.training.looks.net import SEEN_COLUMNS, SEEN_ROWS, SIZE, Direction, LookCritic, LookNet, Retouch, enlarged
+from mien.training.looks.net import SEEN_COLUMNS, SEEN_ROWS, SIZE, Direction, LookCritic, LookNet, Retouch, upsample
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Losses, collate, to_patches
@@ -29,7 +29,7 @@ CONVICTION = 1.0  # the sets overlap, and a face that merely could belong to the
 JITTER = 0.012  # of each entry of the critic's view
 
 
-def regions(sample: Sample) -> np.ndarray:
+def draw_regions(sample: Sample) -> np.ndarray:
     """(3, 32, 32): where pixels may move, the eyes and the cheeks."""
     eyes, cheeks = np.zeros((2, SIZE, SIZE), np.uint8)
     for part, corners in zip((LEFT_EYE, RIGHT_EYE), CHEEKS, strict=True):
@@ -39,14 +39,14 @@ def regions(sample: Sample) -> np.ndarray:
     return np.stack([cv2.resize(each, (SIZE // 4, SIZE // 4), interpolation=cv2.INTER_AREA) for each in maps])
 
 
-def mean_within(maps: Tensor, weight: Tensor) -> Tensor:
+def average_within(maps: Tensor, weight: Tensor) -> Tensor:
     return (maps * weight).sum((2, 3)) / (weight.sum((2, 3)) + 1e-3)
 
 
-def restraints(retouch: Retouch, alpha: Tensor, eyes: Tensor, cheeks: Tensor) -> dict[str, Tensor]:
+def compute_penalties(retouch: Retouch, alpha: Tensor, eyes: Tensor, cheeks: Tensor) -> dict[str, Tensor]:
     """What keeps a face its owner's."""
-    gain, bare = retouch.coarse_gain(), functional.avg_pool2d(alpha, 4)
-    across, down = retouch.stretches()
+    gain, bare = retouch.sum_gains(), functional.avg_pool2d(alpha, 4)
+    across, down = retouch.find_slopes()
     folds = sum((-0.6 - each).relu().mean() for each in (across[:, 0], down[:, 1]))
     ripples = retouch.shade.diff(dim=2).square().mean() + retouch.shade.diff(dim=3).square().mean()
     stiffness = 1 + functional.max_pool2d(eyes, 3, 1, 1) * EYE_STIFFNESS
@@ -54,13 +54,13 @@ def restraints(retouch: Retouch, alpha: Tensor, eyes: Tensor, cheeks: Tensor) ->
     return {
         "paint": gain.square().mean() + ripples * 2 + retouch.crispness.square().mean() / 30,
         "colour": retouch.tint.diff(dim=1).square().mean(),
-        "skin": mean_within(gain, cheeks).square().mean() + mean_within(gain, bare).square().mean() / 4,
-        "eyes": mean_within(gain.square(), eyes).mean(),
+        "skin": average_within(gain, cheeks).square().mean() + average_within(gain, bare).square().mean() / 4,
+        "eyes": average_within(gain.square(), eyes).mean(),
         "stretch": stretch + folds * 4 + retouch.flow.square().mean() / 400,
     }
 
 
-def verdict_loss(verdicts: list[Tensor], classes: Tensor) -> Tensor:
+def critic_class_loss(verdicts: list[Tensor], classes: Tensor) -> Tensor:
     each = [functional.cross_entropy(part, classes[:, None, None].expand(-1, *part.shape[2:])) for part in verdicts]
     return torch.stack(each).mean()
 
@@ -81,47 +81,46 @@ class LookRecipe(DomainsRecipe):
         self.emphasis = settings.tuning["emphasis"]
         self.guides: dict[Sample, tuple[np.ndarray, np.ndarray]] = {}
 
-    def example(self, sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
+    def make_example(self, sample: Sample, rng: np.random.Generator) -> list[np.ndarray]:
         """The crop, where it may be painted, and its regions; each as (channels, H, W)."""
         if sample not in self.guides:
             alpha = cv2.convertScaleAbs(feather_edge(sample.mask / np.float32(255)), alpha=255)
-            self.guides[sample] = alpha, regions(sample)
+            self.guides[sample] = alpha, draw_regions(sample)
         alpha, parts = self.guides[sample]
         crop, step = augment.relight(sample.crop, rng, 0.3).transpose(2, 0, 1), rng.choice([-1, 1])
         return [each[..., ::step] for each in (crop, alpha[None], parts)]
 
     @staticmethod
-    def viewed(planes: Tensor, flow: Tensor | None = None) -> Tensor:
+    def resample(planes: Tensor, flow: Tensor | None = None) -> Tensor:
         """Edits and true faces are each resampled once, so that blur does not give an edit away."""
         view = torch.eye(2, 3) + torch.randn(len(planes), 2, 3) * JITTER
         line = (torch.arange(SIZE) + 0.5) * (2 / SIZE) - 1
         x, y, shift = view[..., None, None].unbind(2)
         grid = x * line[SEEN_COLUMNS] + (y * line[SEEN_ROWS, None] + shift)
         if flow is not None:
-            grid = grid + enlarged(flow * (2 / SIZE), 4)[..., SEEN_ROWS, SEEN_COLUMNS]
+            grid = grid + upsample(flow * (2 / SIZE), 4)[..., SEEN_ROWS, SEEN_COLUMNS]
         return functional.grid_sample(planes, grid.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         chosen = [faces[index] for faces in self.faces for index in rng.integers(len(faces), size=PER_SET)]
-        planes, alpha, parts = (each.float() for each in collate(self.example(sample, rng) for sample in chosen))
-        alpha, (free, eyes, cheeks), tone = alpha / 255, parts.split(1, 1), self.look.tone(planes)
+        planes, alpha, parts = (each.float() for each in collate(self.make_example(sample, rng) for sample in chosen))
+        alpha, (free, eyes, cheeks), tone = alpha / 255, parts.split(1, 1), self.look.measure_tone(planes)
         with autocast():
             halves = [self.look(half, direction) for direction, half in enumerate(planes.split(PER_SET))]
         retouch = Retouch(*(torch.cat(pair) for pair in zip(*(vars(half).values() for half in halves), strict=True)))
-        edits = self.viewed(planes.lerp(retouch.painted(planes)[0], alpha), retouch.flow * free)
+        edits = self.resample(planes.lerp(retouch.paint(planes)[0], alpha), retouch.flow * free)
         with autocast():
-            on_true, on_edits = self.critic(self.viewed(planes), tone), self.critic(edits, tone)
+            on_true, on_edits = self.critic(self.resample(planes), tone), self.critic(edits, tone)
         sets = torch.arange(2).repeat_interleave(PER_SET)
-        losses = {
-            f"{name} loss": value * WEIGHTS[name] for name, value in restraints(retouch, alpha, eyes, cheeks).items()
-        }
-        losses["look loss"] = verdict_loss(on_edits, 1 - sets)
-        losses["doubt loss"] = verdict_loss([part[:, :FAKE] for part in on_edits[1:]], 1 - sets) * CONVICTION
-        critic_loss = verdict_loss(on_true, sets) + verdict_loss(on_edits, torch.full_like(sets, FAKE)) / 2
+        penalties = compute_penalties(retouch, alpha, eyes, cheeks)
+        losses = {f"{name} loss": value * WEIGHTS[name] for name, value in penalties.items()}
+        losses["look loss"] = critic_class_loss(on_edits, 1 - sets)
+        losses["doubt loss"] = critic_class_loss([part[:, :FAKE] for part in on_edits[1:]], 1 - sets) * CONVICTION
+        critic_loss = critic_class_loss(on_true, sets) + critic_class_loss(on_edits, torch.full_like(sets, FAKE)) / 2
         self.optimiser.update_both(losses, critic_loss, progress)
         return losses | {"critic loss": critic_loss}
 
-    def results(self, direction: int, count: int | None = None) -> np.ndarray:
+    def edit_held_out(self, direction: int, count: int | None = None) -> np.ndarray:
         samples = self.held_out[direction][:count]
         outputs = self.build_direction(direction)(torch.as_tensor(np.stack([each.crop for each in samples])))
         changes = (
@@ -133,8 +132,8 @@ class LookRecipe(DomainsRecipe):
     def validate(self) -> dict[str, float]:
         scores = {}
         for direction, stem in enumerate(FILE_STEMS):
-            planes = torch.as_tensor(self.results(direction)).permute(0, 3, 1, 2).float()
-            whole = self.critic(planes[..., SEEN_ROWS, SEEN_COLUMNS], self.look.tone(planes))[-1]
+            planes = torch.as_tensor(self.edit_held_out(direction)).permute(0, 3, 1, 2).float()
+            whole = self.critic(planes[..., SEEN_ROWS, SEEN_COLUMNS], self.look.measure_tone(planes))[-1]
             believed = whole[:, :2].argmax(1) != direction
             scores[f"held-out {stem} that its critic believes"] = believed.float().mean().item()
         return scores
@@ -142,7 +141,7 @@ class LookRecipe(DomainsRecipe):
     def preview(self) -> np.ndarray:
         rows = []
         for direction, samples in enumerate(self.held_out):
-            for row in ([each.crop for each in samples[:10]], list(self.results(direction, 10))):
+            for row in ([each.crop for each in samples[:10]], list(self.edit_held_out(direction, 10))):
                 rows += (row * 10)[:10]
         return contact_sheet(rows, 10)
 

@@ -14,11 +14,11 @@ from mien.errors import UsageError
 from mien.media.sheet import contact_sheet
 from mien.training.critics import patch_critic
 from mien.training.looks.domains import DomainsRecipe
-from mien.training.losses import PerceptualLoss, least_squares
+from mien.training.losses import PerceptualLoss, lsgan_loss
 from mien.training.optimiser import GanOptimisers, Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Losses
-from mien.training.reference.cyclegan_net import Translation, generator, signed, unsigned
+from mien.training.reference.cyclegan_net import Translation, from_signed, generator, to_signed
 from mien.training.settings import LookSettings
 from mien.training.warm_start import ModelWeights
 
@@ -26,8 +26,8 @@ POOL, SIDES = 50, (0, 1)
 VGG_SCALE = 0.2  # brings the features' squared differences to the size of the other losses
 
 
-def planes_of(samples: Sequence[Sample]) -> Tensor:
-    return signed(torch.as_tensor(np.stack([each.crop for each in samples])))
+def stack_planes(samples: Sequence[Sample]) -> Tensor:
+    return to_signed(torch.as_tensor(np.stack([each.crop for each in samples])))
 
 
 class CycleganRecipe(DomainsRecipe):
@@ -51,29 +51,29 @@ class CycleganRecipe(DomainsRecipe):
         self.pools: list[deque[Tensor]] = [deque(maxlen=POOL) for _ in SIDES]
         self.updates = 0
 
-    def views(self, real: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
+    def translate(self, real: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """Translated, translated back, and put through the generator that leads to its own side."""
         translated = self.generators[side](real)
         back, same = self.generators[1 - side](torch.cat([translated, real])).chunk(2)
         return translated, back, same
 
-    def generator_losses(self, real: Tensor, side: int) -> dict[str, Tensor]:
-        translated, back, same = self.views(real, side)
+    def compute_losses(self, real: Tensor, side: int) -> dict[str, Tensor]:
+        translated, back, same = self.translate(real, side)
         self.pools[1 - side].append(translated.detach())
         identity = l1_loss(same, real) * self.tuning["pixel-identity"]
         if self.perceptual:
             identity = identity + self.perceptual((same + 1) / 2, (real + 1) / 2) * self.tuning["identity"] * VGG_SCALE
         return {
-            "adversarial loss": least_squares(self.critics[1 - side](translated), True),
+            "adversarial loss": lsgan_loss(self.critics[1 - side](translated), True),
             "cycle loss": l1_loss(back, real) * self.tuning["cycle"],
             "identity loss": identity,
         }
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
-        reals = [planes_of([faces[rng.integers(len(faces))]]) for faces in self.faces]
+        reals = [stack_planes([faces[rng.integers(len(faces))]]) for faces in self.faces]
         reals = [real.flip(3) if rng.random() < 0.5 else real for real in reals]
         with autocast():
-            first, second = (self.generator_losses(reals[side], side) for side in SIDES)
+            first, second = (self.compute_losses(reals[side], side) for side in SIDES)
         losses = {name: first[name] + second[name] for name in first}
         self.optimiser.generator.update(losses, progress)
         if self.updates % self.tuning["generator-updates"] == 0:
@@ -83,21 +83,21 @@ class CycleganRecipe(DomainsRecipe):
                     for critic, real, pool in zip(self.critics, reals, self.pools, strict=True)
                 ]
             on_real, on_fake = torch.stack(verdicts, 1)
-            losses["critic loss"] = least_squares(on_real, True) + least_squares(on_fake, False)
+            losses["critic loss"] = lsgan_loss(on_real, True) + lsgan_loss(on_fake, False)
             self.optimiser.critic.update(losses["critic loss"], progress)
         self.updates += 1
         return losses
 
     def validate(self) -> dict[str, float]:
-        reals = [planes_of(samples[:4]) for samples in self.held_out]
+        reals = [stack_planes(samples[:4]) for samples in self.held_out]
         with autocast():
-            errors = [l1_loss(self.views(real, side)[1], real).item() for side, real in enumerate(reals)]
+            errors = [l1_loss(self.translate(real, side)[1], real).item() for side, real in enumerate(reals)]
         return {"held-out cycle error": float(np.mean(errors))}
 
     def preview(self) -> np.ndarray:
-        reals = [planes_of(samples[:1]) for samples in self.held_out]
-        pictures = torch.cat([view for side, real in enumerate(reals) for view in (real, *self.views(real, side))])
-        return contact_sheet(list(unsigned(pictures).byte().numpy(force=True)), 4)
+        reals = [stack_planes(samples[:1]) for samples in self.held_out]
+        pictures = torch.cat([view for side, real in enumerate(reals) for view in (real, *self.translate(real, side))])
+        return contact_sheet(list(from_signed(pictures).byte().numpy(force=True)), 4)
 
     def build_direction(self, direction: int) -> Translation:
         return Translation(self.generators[direction])

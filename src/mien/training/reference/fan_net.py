@@ -41,7 +41,7 @@ class Hourglass(nn.Module):
         return self.upper(features) + self.lower(features)
 
 
-def peaks(heatmaps: Tensor) -> Tensor:
+def find_peaks(heatmaps: Tensor) -> Tensor:
     """From (N, points, 64, 64) to crop pixels: the peak's centre, moved a quarter cell to its higher neighbours."""
     flat = heatmaps.flatten(2)
     best = flat.argmax(2, keepdim=True)
@@ -67,7 +67,7 @@ class Fan(PointNet):
         self.heads = nn.ModuleList(nn.Conv2d(WIDTH, points, 1) for _ in range(stacks))
         self.feeds = nn.ModuleList(nn.Conv2d(WIDTH + points, WIDTH, 1) for _ in range(stacks - 1))
 
-    def heatmaps(self, pixels: Tensor) -> list[Tensor]:
+    def predict_heatmaps(self, pixels: Tensor) -> list[Tensor]:
         given, maps = self.stem(to_planes(pixels)), []
         for number, (stack, head) in enumerate(zip(self.stacks, self.heads, strict=True)):
             features = stack(given)
@@ -81,9 +81,8 @@ class Fan(PointNet):
         line = (torch.arange(CELLS) + 0.5) * STRIDE - 0.5
         across, down = ((line - true[..., axis, None]).square().div(-2 * STRIDE**2).softmax(2) for axis in (0, 1))
         wanted = (down[..., None] * across[..., None, :]).flatten(2)
-        return torch.stack(
-            [-(wanted * each.flatten(2).log_softmax(2)).sum(2).mean() for each in self.heatmaps(pixels)]
-        ).mean()
+        losses = [-(wanted * each.flatten(2).log_softmax(2)).sum(2).mean() for each in self.predict_heatmaps(pixels)]
+        return torch.stack(losses).mean()
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return peaks(self.heatmaps(pixels)[-1])
+        return find_peaks(self.predict_heatmaps(pixels)[-1])

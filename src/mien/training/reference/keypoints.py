@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 from scipy.optimize import linear_sum_assignment
+from torch import Tensor
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.box_points import BOX_ARCH, BoxFraming, zero_filled
@@ -21,14 +23,13 @@ from mien.datasets.photos import read_photos
 from mien.datasets.portraits import Portrait, read_portraits
 from mien.errors import FileError, NoFaceError
 from mien.media.canvas import Canvas
-from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
 from mien.model_files.store import download
-from mien.training.analysis.diagnostics import POINTS_CAPTION, dotted, landmark_figures
+from mien.training.analysis.points import Labelled, PointsRecipe
 from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
-from mien.training.recipe import Export, Losses, Recipe, collate
+from mien.training.recipe import Export, Losses, collate
 from mien.training.reference.fan_net import Fan
 from mien.training.reference.keypoints_net import PointNet, ResNet18, imm_net, nose_net
 from mien.training.settings import TrainSettings
@@ -59,14 +60,13 @@ METHODS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Example:
+class Example(NamedTuple):
     crop: np.ndarray
     points: np.ndarray
     box: np.ndarray  # of the face, in the crop
 
 
-def mirror_order(mean_shape: np.ndarray) -> np.ndarray:
+def find_mirror_order(mean_shape: np.ndarray) -> np.ndarray:
     """Which point each becomes on a flip: for an unknown scheme, the one nearest its reflection."""
     if len(mean_shape) == 68:
         return MIRRORED
@@ -74,22 +74,19 @@ def mirror_order(mean_shape: np.ndarray) -> np.ndarray:
     return linear_sum_assignment(np.square(centred[:, None] - centred * [-1, 1]).sum(axis=2))[1]
 
 
-def augmented(
-    example: Example, method: Method, order: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
+def augment_example(example: Example, method: Method, order: np.ndarray, rng: np.random.Generator) -> Labelled:
     size, points = len(example.crop), example.points
     # Boxes found in use are not quite where the labels put them.
     jitter = rng.normal(0, 0.015, 3) * size if method.framing else np.zeros(3)
-    matrix = square_crop(
-        (size - 1) / 2 + jitter[:2], size + jitter[2] * 2, math.radians(rng.uniform(-1, 1) * method.degrees), size
-    )
+    roll = math.radians(rng.uniform(-1, 1) * method.degrees)
+    matrix = square_crop((size - 1) / 2 + jitter[:2], size + jitter[2] * 2, roll, size)
     if method.flips and rng.random() < 0.5:
         matrix, points = translation(size, 0) @ scaling(-1, 1) @ matrix, points[order]
     crop = warp(example.crop, matrix, (size, size)) * np.float32(1 + rng.uniform(-1, 1) * method.brightness)
     return crop.clip(0, 255).astype(np.uint8), transform(matrix, points)
 
 
-def face_box(canvas: Canvas, portrait: Portrait, analyser: FaceAnalyser) -> np.ndarray:
+def find_box(canvas: Canvas, portrait: Portrait, analyser: FaceAnalyser) -> np.ndarray:
     if len(portrait.landmarks) == 68:
         return box_around(portrait.landmarks)
     if not (faces := analyser.faces(canvas)):
@@ -98,8 +95,8 @@ def face_box(canvas: Canvas, portrait: Portrait, analyser: FaceAnalyser) -> np.n
     return box_around(min(faces, key=lambda face: np.hypot(*(face.landmarks.mean(axis=0) - middle))).landmarks)
 
 
-class KeypointsRecipe(Recipe):
-    preview_caption = f"Held-out faces. {POINTS_CAPTION}"
+class KeypointsRecipe(PointsRecipe):
+    held_out: list[Example]
     net: PointNet
 
     def __init__(self, settings: TrainSettings, progress: Progress) -> None:
@@ -115,7 +112,7 @@ class KeypointsRecipe(Recipe):
         examples = list(read_photos([(each.path, each) for each in portraits], self.crop, progress))
         self.examples, self.held_out = self.split(examples, source)
         self.mean_shape = np.mean([each.points for each in self.examples], axis=0)
-        self.order, self.batch_size = mirror_order(self.mean_shape), self.method.batch_size
+        self.order, self.batch_size = find_mirror_order(self.mean_shape), self.method.batch_size
         if not isinstance(self.net, Fan):
             with torch.no_grad():  # starting from the mean shape saves the first epochs
                 self.net.head.weight.mul_(0.1)  # type: ignore[union-attr,operator]
@@ -123,13 +120,13 @@ class KeypointsRecipe(Recipe):
         to_channels_last(self.net)
         self.optimiser = Optimiser(self.net, self.method.rate, adam_only=True)
         self.total_steps = self.method.epochs * math.ceil(len(self.examples) / self.batch_size)
-        self.unit = "% of eye distance" if len(self.chosen) == 68 else "% of face width"
+        if len(self.chosen) != 68:
+            self.unit = "% of face width"
         self.unseen: list[int] = []  # in this epoch
-        self.found: np.ndarray = np.empty(0)
 
     def crop(self, image: np.ndarray, portrait: Portrait) -> Example:
         canvas, size = Canvas.of(image), self.net.size
-        box, (width, height) = face_box(canvas, portrait, self.analyser), canvas.size_wh
+        box, (width, height) = find_box(canvas, portrait, self.analyser), canvas.size_wh
         whole = square_crop((np.array([width, height]) - 1) / 2, max(width, height * 4 / 3), 0, size)
         matrix = self.method.framing.matrix(box, size) if self.method.framing else whole
         points = transform(matrix, portrait.landmarks[self.chosen])
@@ -146,44 +143,27 @@ class KeypointsRecipe(Recipe):
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         self.unseen = self.unseen or rng.permutation(len(self.examples)).tolist()
         batch, self.unseen = self.unseen[: self.batch_size], self.unseen[self.batch_size :]
-        crops, points = collate(augmented(self.examples[index], self.method, self.order, rng) for index in batch)
+        crops, points = collate(augment_example(self.examples[index], self.method, self.order, rng) for index in batch)
         with autocast(self.method.framing is not None):
             loss = self.net.loss(crops, points.float())
         self.optimiser.update(loss, progress)
         return {"training loss": loss}
 
-    def predicted(self, examples: list[Example]) -> np.ndarray:
-        crops = torch.as_tensor(np.stack([each.crop for each in examples]))
-        with autocast(isinstance(self.net, Fan)):
-            return torch.cat([self.net(part) for part in crops.split(8)]).numpy(force=True)
+    def sample(self, rng: np.random.Generator) -> Labelled:
+        return augment_example(self.examples[rng.integers(len(self.examples))], self.method, self.order, rng)
 
-    def errors(self, found: np.ndarray) -> np.ndarray:
-        true = np.array([each.points for each in self.held_out])
+    def predict(self, crops: Tensor) -> Tensor:
+        with autocast(isinstance(self.net, Fan)):
+            return self.net(crops)
+
+    def measure_units(self, true: np.ndarray) -> np.ndarray:
         widths = np.array([each.box[2] - each.box[0] for each in self.held_out])
-        units = eye_distance(true) if len(self.chosen) == 68 else widths
-        return np.linalg.norm(found - true, axis=-1).mean(axis=1) / units * 100
+        return eye_distance(true) if len(self.chosen) == 68 else widths
 
     def validate(self) -> dict[str, float]:
-        self.found = self.predicted(self.held_out)
-        return {
-            f"held-out error, {self.unit}": float(self.errors(self.found).mean()),
-            "the same for the mean shape": float(self.errors(self.mean_shape).mean()),
-        }
+        return super().validate() | {"the same for the mean shape": float(self.measure_errors(self.mean_shape).mean())}
 
-    def preview(self) -> np.ndarray:
-        shown = self.held_out[:8]
-        return contact_sheet(
-            [dotted(each.crop, each.points, found) for each, found in zip(shown, self.predicted(shown), strict=True)], 4
-        )
-
-    def draw_figures(self) -> dict[str, np.ndarray]:
-        rng = np.random.default_rng(0)
-        chosen = rng.integers(len(self.examples), size=8)
-        inputs = [augmented(self.examples[index], self.method, self.order, rng) for index in chosen]
-        cases = [(each.crop, each.points, found) for each, found in zip(self.held_out, self.found, strict=True)]
-        return landmark_figures(self.net, inputs, cases, self.errors(self.found), self.unit)
-
-    def usual_framing(self) -> BoxFraming:
+    def fit_framing(self) -> BoxFraming:
         """For a network that saw whole photos: the crop that puts any face where its faces were."""
         boxes = np.array([each.box for each in self.examples])
         sides = boxes[:, 2:] - boxes[:, :2]
@@ -199,6 +179,6 @@ class KeypointsRecipe(Recipe):
             licence="That of the photos and points" + (", and of ImageNet" if self.arch == "resnet18" else ""),
             arch=BOX_ARCH,
             size=self.net.size,
-            defaults=asdict(self.method.framing or self.usual_framing()),
+            defaults=asdict(self.method.framing or self.fit_framing()),
         )
         return {"model.onnx": Export(self.net, ("points",), card)}

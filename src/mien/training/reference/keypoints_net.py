@@ -14,39 +14,36 @@ class PointNet(nn.Module):
         return functional.mse_loss(self(pixels) / self.size, true / self.size) * 100
 
 
-def grey(pixels: Tensor) -> Tensor:
+def to_grey(pixels: Tensor) -> Tensor:
     return (to_planes(pixels) * torch.tensor([0.299, 0.587, 0.114])[:, None, None]).sum(1, keepdim=True)
 
 
 class PlainNet(PointNet):
-    """Convolutions, then dense layers, on the 4:3 middle of the crop."""
+    """Convolutions, then a dense layer, on the 4:3 middle of the crop."""
 
-    def __init__(
-        self, size: int, convolutions: list[tuple[int, int]], pooled: int, dense: list[int], points: int
-    ) -> None:
+    def __init__(self, size: int, convolutions: list[tuple[int, int]], pooled: int, dense: int, points: int) -> None:
         super().__init__()
         self.size, self.rows = size, slice(size // 8, size - size // 8)
         self.body, width = nn.Sequential(), 1
         for number, (channels, kernel) in enumerate(convolutions):
-            self.body.extend([nn.Conv2d(width, channels, kernel), nn.ReLU(), *[nn.MaxPool2d(2)] * (number < pooled)])
+            self.body.extend([nn.Conv2d(width, channels, kernel), nn.ReLU()])
+            if number < pooled:
+                self.body.append(nn.MaxPool2d(2))
             width = channels
         width = self.body(torch.zeros(1, 1, size * 3 // 4, size)).numel()
-        self.body.append(nn.Flatten())
-        for outputs in dense:
-            self.body.extend([nn.Linear(width, outputs), nn.ReLU()])
-            width = outputs
-        self.head = nn.Linear(width, points * 2)
+        self.body.extend([nn.Flatten(), nn.Linear(width, dense), nn.ReLU()])
+        self.head = nn.Linear(dense, points * 2)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (self.head(self.body(grey(pixels[:, self.rows]))).float().unflatten(1, (-1, 2)) / 4 + 0.5) * self.size
+        return (self.head(self.body(to_grey(pixels[:, self.rows]))).float().unflatten(1, (-1, 2)) / 4 + 0.5) * self.size
 
 
 def nose_net(points: int) -> PlainNet:
-    return PlainNet(80, [(12, 7), (18, 5), (24, 3), (32, 3)], 4, [20], points)
+    return PlainNet(80, [(12, 7), (18, 5), (24, 3), (32, 3)], 4, 20, points)
 
 
 def imm_net(points: int) -> PlainNet:
-    return PlainNet(160, [(12, 7), (18, 6), (24, 5), (32, 4), (42, 3)], 3, [400], points)
+    return PlainNet(160, [(12, 7), (18, 6), (24, 5), (32, 4), (42, 3)], 3, 400, points)
 
 
 class BasicBlock(nn.Module):
@@ -79,11 +76,10 @@ class ResNet18(PointNet):
 
     def start_from(self, imagenet: dict[str, Tensor]) -> None:
         weights = {name: value for name, value in imagenet.items() if not name.startswith("fc.")}
-        self.load_state_dict(
-            self.state_dict() | weights | {"conv1.weight": weights["conv1.weight"].sum(1, keepdim=True)}
-        )
+        weights["conv1.weight"] = weights["conv1.weight"].sum(1, keepdim=True)  # for grey
+        self.load_state_dict(self.state_dict() | weights)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        features = functional.max_pool2d(self.bn1(self.conv1(grey(pixels))).relu(), 3, 2, 1)
+        features = functional.max_pool2d(self.bn1(self.conv1(to_grey(pixels))).relu(), 3, 2, 1)
         features = self.layer4(self.layer3(self.layer2(self.layer1(features)))).mean((2, 3))
         return (self.head(features).float().unflatten(1, (-1, 2)) / 4 + 0.5) * self.size

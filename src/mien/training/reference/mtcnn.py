@@ -17,11 +17,11 @@ from mien.core.geometry import overlaps, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
-from mien.datasets.wider import CREDIT, Scene
+from mien.datasets.wider import Scene
 from mien.media.canvas import Canvas
 from mien.media.sheet import contact_sheet
-from mien.model_files.card import Card
 from mien.training.blocks import to_channels_last
+from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe, collate
@@ -50,9 +50,9 @@ class MtcnnRecipe(Recipe):
         self.points: dict[tuple[Path, int], np.ndarray] = {}
         self.net = to_channels_last(CascadeNet())
         self.optimiser = Optimiser(self.net, rate=3e-3, weight_decay=0.02)
-        self.held_out = self.batch(self.pool.held_out(24), np.random.default_rng(0))
+        self.held_out = self.make_batch(self.pool.read_held_out(24), np.random.default_rng(0))
 
-    def five_points(self, scene: Scene, image: np.ndarray, index: int) -> np.ndarray:
+    def find_five_points(self, scene: Scene, image: np.ndarray, index: int) -> np.ndarray:
         """Model-labelled, by the bundled landmarker; not numbers where it is unsure."""
         if (scene.path, index) not in self.points:
             (fit,) = self.landmarker(Canvas.of(image), [Square.within(Detection.upright(scene.boxes[index], 1))])
@@ -61,23 +61,23 @@ class MtcnnRecipe(Recipe):
             self.points[scene.path, index] = five if fit.confidence > SURE else five * np.nan
         return self.points[scene.path, index]
 
-    def proposed(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def propose(self, image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Squares that the first network likes, and two at random, in some part of the photo."""
         side = min(image.shape[:2]) * rng.uniform(0.25, 1)
         corner = rng.random(2) * (np.array(image.shape[1::-1]) - side)
         part = warp(image, square_matrix(np.concatenate([corner, corner + side]), MINED_SIDE), (MINED_SIDE, MINED_SIDE))
         with torch.no_grad():
             scores = self.net.stages[0](torch.as_tensor(part[None]))[0, ..., 0].numpy(force=True)
-        cells = [
-            *rng.choice(np.argsort(-scores.ravel())[:80], PROPOSED - 2, replace=False),
-            *rng.integers(scores.size, size=2),
-        ]
+        liked = rng.choice(np.argsort(-scores.ravel())[:80], PROPOSED - 2, replace=False)
+        cells = [*liked, *rng.integers(scores.size, size=2)]
         corners = np.column_stack(np.unravel_index(cells, scores.shape)[::-1]) * STEP
         return np.hstack([corners, corners + WINDOW]) * side / MINED_SIDE + np.tile(corner, 2)
 
-    def windows(self, scene: Scene, image: np.ndarray, rng: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
+    def cut_windows(
+        self, scene: Scene, image: np.ndarray, rng: np.random.Generator
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
         """48 px crops, each with its overlap, four offsets and five points."""
-        squares = self.proposed(image, rng)
+        squares = self.propose(image, rng)
         usable = scene.boxes[scene.valid & ((scene.boxes[:, 2:] - scene.boxes[:, :2]).min(axis=1) > SMALLEST)]
         if len(usable):
             near = squared(usable[rng.integers(len(usable), size=NEAR_FACES)])
@@ -92,14 +92,14 @@ class MtcnnRecipe(Recipe):
             if target[0] > PARTIAL:
                 target[1:5] = (scene.boxes[index := int(overlap.argmax())] - square) / side
                 if target[0] > POSITIVE and (side > 64 or (scene.path, index) in self.points):
-                    target[5:] = ((self.five_points(scene, image, index) - square[:2]) / side).ravel()
+                    target[5:] = ((self.find_five_points(scene, image, index) - square[:2]) / side).ravel()
             results.append((augment.relight(warp(image, square_matrix(square, 48), (48, 48)), rng, 0.6), target))
         return results
 
-    def batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> list[Tensor]:
-        return collate(window for photo in photos for window in self.windows(*photo, rng))
+    def make_batch(self, photos: list[tuple[Scene, np.ndarray]], rng: np.random.Generator) -> list[Tensor]:
+        return collate(window for photo in photos for window in self.cut_windows(*photo, rng))
 
-    def losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    def compute_losses(self, crops: Tensor, targets: Tensor) -> dict[str, Tensor]:
         losses = {}
         for name, stage, size in zip("PRO", self.net.stages, INPUT_SIZES.values(), strict=True):
             with autocast():
@@ -116,12 +116,12 @@ class MtcnnRecipe(Recipe):
         return losses
 
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
-        losses = self.losses(*self.batch(self.pool.draw(rng, PHOTOS_PER_STEP, fresh=2), rng))
+        losses = self.compute_losses(*self.make_batch(self.pool.draw(rng, PHOTOS_PER_STEP, fresh=2), rng))
         self.optimiser.update(losses, progress)
         return losses
 
     def validate(self) -> dict[str, float]:
-        return {"held-out loss": sum(value.item() for value in self.losses(*self.held_out).values())}
+        return {"held-out loss": sum(value.item() for value in self.compute_losses(*self.held_out).values())}
 
     def preview(self) -> np.ndarray:
         crops = self.held_out[0][:192]
@@ -129,15 +129,9 @@ class MtcnnRecipe(Recipe):
         return cv2.resize(contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="detector",
-            name="mtcnn",
-            description="Finds upright faces by the MTCNN cascade; a reference, slower and weaker than the default",
-            data=f"{self.pool.photo_count} training photos of {CREDIT}, with model-labelled points",
-            licence="WIDER FACE is for non-commercial research only",
-            arch="mtcnn",
-            defaults=DEFAULTS,
-        )
+        description = "Finds upright faces by the MTCNN cascade; a reference, slower and weaker than the default"
+        data = f"Model-labelled points, and {self.pool.photo_count} labelled photos"
+        card = make_card("detector", description, data, "WIDER FACE", name="mtcnn", arch="mtcnn", defaults=DEFAULTS)
         _, *sizes = INPUT_SIZES.items()
         crops = {name: torch.zeros((2, size, size, 3), dtype=torch.uint8) for name, size in sizes}
         return {"model.onnx": Export(self.net, ("cells", "rows_24", "rows_48"), card, crops)}

@@ -30,17 +30,10 @@ class CascadeNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # The last unit of the second and third covers its whole input: it is their dense layer.
-        self.stages = nn.ModuleList(
-            [
-                Stage([unit(3, 10, pool=2), unit(10, 16), unit(16, 32)], 32, 6),
-                Stage([unit(3, 28, pool=3), unit(28, 48, pool=3), unit(48, 64, 2), unit(64, 128)], 128, 6),
-                Stage(
-                    [unit(3, 32, pool=3), unit(32, 64, pool=3), unit(64, 64, pool=2), unit(64, 128, 2), unit(128, 256)],
-                    256,
-                    16,
-                ),
-            ]
-        )
+        first = [unit(3, 10, pool=2), unit(10, 16), unit(16, 32)]
+        second = [unit(3, 28, pool=3), unit(28, 48, pool=3), unit(48, 64, 2), unit(64, 128)]
+        third = [unit(3, 32, pool=3), unit(32, 64, pool=3), unit(64, 64, pool=2), unit(64, 128, 2), unit(128, 256)]
+        self.stages = nn.ModuleList([Stage(first, 32, 6), Stage(second, 128, 6), Stage(third, 256, 16)])
 
     def forward(self, pixels: Tensor, crops_24: Tensor, crops_48: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         first, second, third = self.stages

@@ -7,7 +7,7 @@ from mien.core.face import mean_face_framing
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import read_faces
-from mien.model_files.card import Card
+from mien.training.cards import make_card
 from mien.training.critics import patch_critic
 from mien.training.recipe import Export
 from mien.training.repair.nets import UNet
@@ -27,7 +27,7 @@ class BlenderRecipe(RepairRecipe):
         masked = [np.dstack([face.crop, face.mask]) for face in faces]
         super().__init__(masked, UNet(48, 64, 64), 2e-3, adversary=(patch_critic(2, 16), ADVERSARIAL))
 
-    def pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
+    def make_pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
         """As in the paper, what is pasted in is the same scene in another light."""
         picture = np.ascontiguousarray(picture[:, :: rng.choice([-1, 1])])
         sound = augment.relight(np.ascontiguousarray(picture[..., :3]), rng, 0.4)
@@ -38,12 +38,6 @@ class BlenderRecipe(RepairRecipe):
         return cv2.copyTo(other, inside, sound.copy()), sound
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="blender",
-            name="blender",
-            description="Guides the colours of --blend gp-gan",
-            data=f"{len(self.pictures)} faces, such as those of CelebA (Liu et al., 2015)",
-            licence="That of the photos: CelebA is for non-commercial research only",
-            size=SIZE,
-        )
+        data = f"{len(self.pictures)} faces"
+        card = make_card("blender", "Guides the colours of --blend gp-gan", data, "CelebA", size=SIZE)
         return {"model.onnx": Export(self.repairer, ("guide",), card)}

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.training.blocks import Plus, UpBlock, layer, plain_block, quiet_head, to_planes
+from mien.training.blocks import Skip, UpBlock, layer, near_zero_head, plain_block, to_levels, to_planes
 
 
 class Repairer(nn.Module):
@@ -15,7 +15,7 @@ class Repairer(nn.Module):
         raise NotImplementedError
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return ((self.raw(pixels) + 2) * 64).clamp(0, 255).permute(0, 2, 3, 1)
+        return to_levels(self.raw(pixels)).clamp(0, 255)
 
 
 class LeanUpscaler(Repairer):
@@ -27,12 +27,11 @@ class LeanUpscaler(Repairer):
     def __init__(self) -> None:
         super().__init__()
         self.body = nn.Sequential(nn.Conv2d(3, 48, 3, padding=1), *(plain_block(48) for _ in range(4)))
-        self.head = quiet_head(48, 48)
+        self.head = near_zero_head(48, 48)
         responses = functional.interpolate(torch.eye(25).view(25, 1, 5, 5), scale_factor=4, mode="bicubic")
         kernels = responses[:, 0, 8:12, 8:12].flatten(1).T.reshape(16, 1, 5, 5)
-        self.register_buffer(
-            "bicubic", torch.kron(torch.eye(3)[..., None, None], kernels.contiguous()), persistent=False
-        )
+        for_each_colour = torch.kron(torch.eye(3)[..., None, None], kernels.contiguous())
+        self.register_buffer("bicubic", for_each_colour, persistent=False)
 
     def raw(self, pixels: Tensor) -> Tensor:
         planes = to_planes(pixels)
@@ -58,18 +57,16 @@ def convolution(inputs: int = 64, outputs: int = 64, kernel: int = 3) -> nn.Conv
 
 def srresnet() -> DeepUpscaler:
     """Ledig et al. 2017."""
-    blocks = (Plus(convolution(), nn.BatchNorm2d(64), nn.PReLU(), convolution(), nn.BatchNorm2d(64)) for _ in range(16))
+    blocks = (Skip(convolution(), nn.BatchNorm2d(64), nn.PReLU(), convolution(), nn.BatchNorm2d(64)) for _ in range(16))
     doublings = (nn.Sequential(convolution(64, 256), nn.PixelShuffle(2), nn.PReLU()) for _ in range(2))
-    body = nn.Sequential(
-        convolution(3, 64, 9), nn.PReLU(), Plus(*blocks, convolution(), nn.BatchNorm2d(64)), *doublings
-    )
-    return DeepUpscaler(body, convolution(64, 3, 9))
+    trunk = convolution(3, 64, 9), nn.PReLU(), Skip(*blocks, convolution(), nn.BatchNorm2d(64))
+    return DeepUpscaler(nn.Sequential(*trunk, *doublings), convolution(64, 3, 9))
 
 
 def edsr() -> DeepUpscaler:
     """Lim et al. 2017, at the baseline's size."""
     doublings = (nn.Sequential(convolution(64, 256), nn.PixelShuffle(2)) for _ in range(2))
-    body = nn.Sequential(convolution(3), Plus(*(plain_block(64, 0.1) for _ in range(16)), convolution()), *doublings)
+    body = nn.Sequential(convolution(3), Skip(*(plain_block(64, 0.1) for _ in range(16)), convolution()), *doublings)
     return DeepUpscaler(body, convolution(64, 3))
 
 
@@ -82,7 +79,7 @@ class UNet(Repairer):
         self.to_8 = nn.Sequential(layer(fine, middle, 2), plain_block(middle))
         self.to_16 = nn.Sequential(layer(middle, coarse, 2), plain_block(coarse))
         self.up_8, self.up_4, self.last = UpBlock(coarse, middle), UpBlock(middle, fine), plain_block(fine)
-        self.head = quiet_head(fine, 48)
+        self.head = near_zero_head(fine, 48)
 
     def raw(self, pixels: Tensor) -> Tensor:
         planes = to_planes(pixels)

@@ -9,12 +9,12 @@ from mien.core.face import mean_face_framing
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import read_faces
-from mien.model_files.card import Card
-from mien.training.blocks import oval
-from mien.training.losses import structural_difference
+from mien.training.blocks import make_oval
+from mien.training.cards import make_card
+from mien.training.losses import ssim_loss
 from mien.training.recipe import Export
 from mien.training.repair.nets import Repairer, UNet
-from mien.training.repair.recipe import Pair, RepairRecipe, random_part
+from mien.training.repair.recipe import Pair, RepairRecipe, crop_randomly
 from mien.training.settings import TrainSettings
 
 SIZE, PART = 256, 128
@@ -33,7 +33,7 @@ class Restoration(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         face = self.net(pixels)
         everywhere = torch.ones_like(face[..., 0])
-        return face, everywhere * oval(SIZE, 0.47, 0.49, 0.5), everywhere
+        return face, everywhere * make_oval(SIZE, 0.47, 0.49, 0.5), everywhere
 
 
 class RestoreRecipe(RepairRecipe):
@@ -44,25 +44,18 @@ class RestoreRecipe(RepairRecipe):
         sharp = [face for face in faces if face.side >= SIZE] or faces
         super().__init__([face.crop for face in sharp], UNet(64, 96, 96), 2e-3)
 
-    def pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
-        sound = augment.relight(random_part(picture, PART, rng), rng, 0.5)
+    def make_pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
+        sound = augment.relight(crop_randomly(picture, PART, rng), rng, 0.5)
         if rng.random() < UNHARMED:
             return sound, sound
-        small = augment.worn(sound, rng, round(PART / MOST_SHRINK ** rng.random()), MOST_BLUR)
+        small = augment.simulate_camera(sound, rng, round(PART / MOST_SHRINK ** rng.random()), MOST_BLUR)
         return cv2.resize(small, (PART, PART), interpolation=cv2.INTER_CUBIC), sound
 
-    def difference(self, drawn: Tensor, true: Tensor) -> Tensor:
+    def compare(self, drawn: Tensor, true: Tensor) -> Tensor:
         new, old = (each / 2 + 0.5 for each in (drawn, true))
-        return super().difference(drawn, true) + structural_difference(new, old, torch.ones_like(new[:, :1])) * 0.1
+        return super().compare(drawn, true) + ssim_loss(new, old, torch.ones_like(new[:, :1])) * 0.1
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="restore",
-            name="restore",
-            description="Sharpens a soft, noisy or compressed face",
-            data=f"{len(self.pictures)} sharp faces, such as those of CelebAMask-HQ (Lee et al., 2020)",
-            licence="That of the photos: CelebAMask-HQ is for non-commercial research only",
-            size=SIZE,
-            anchors=FRAMING.anchors,
-        )
+        data = f"{len(self.pictures)} sharp faces"
+        card = make_card("restore", "Sharpens a soft, noisy or compressed face", data, "CelebAMask-HQ", framing=FRAMING)
         return {"model.onnx": Export(Restoration(self.repairer), ("face", "alpha", "detail"), card)}

@@ -8,11 +8,11 @@ from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import read_sharp_pictures
 from mien.editing.upscaler import NETWORK_SCALE
-from mien.model_files.card import Card
+from mien.training.cards import make_card
 from mien.training.critics import srgan_critic
 from mien.training.recipe import Export
 from mien.training.repair.nets import LeanUpscaler, edsr, srresnet
-from mien.training.repair.recipe import Pair, RepairRecipe, random_part
+from mien.training.repair.recipe import Pair, RepairRecipe, crop_randomly
 from mien.training.settings import TrainSettings
 
 NETS = {"": LeanUpscaler, "srresnet": srresnet, "edsr": edsr}
@@ -26,23 +26,17 @@ class UpscalerRecipe(RepairRecipe):
         adversary = (srgan_critic(self.side), weight) if (weight := self.tuning["adversarial"]) else None
         super().__init__(pictures, NETS[self.arch](), 2e-3, self.tuning["perceptual"], adversary)
 
-    def pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
-        sound, small = random_part(picture, self.side, rng), self.side // NETWORK_SCALE
+    def make_pair(self, picture: np.ndarray, rng: np.random.Generator) -> Pair:
+        sound, small = crop_randomly(picture, self.side, rng), self.side // NETWORK_SCALE
         if rng.random() < self.tuning["damaged"]:
-            return augment.worn(sound, rng, small, 2.5), sound
+            return augment.simulate_camera(sound, rng, small, 2.5), sound
         return augment.bicubic(sound, (small, small)), sound
 
-    def difference(self, drawn: Tensor, true: Tensor) -> Tensor:
-        return mse_loss(drawn, true) if self.arch else super().difference(drawn, true)
+    def compare(self, drawn: Tensor, true: Tensor) -> Tensor:
+        return mse_loss(drawn, true) if self.arch else super().compare(drawn, true)
 
     def export(self) -> dict[str, Export]:
-        card = Card(
-            task="upscaler",
-            name=self.arch or "upscaler",
-            description="Enlarges photos and video two or four times",
-            data=f"{len(self.pictures)} photos, such as those of CelebAMask-HQ (Lee et al., 2020) and WIDER FACE "
-            "(Yang et al., 2016)",
-            licence="That of the photos: CelebAMask-HQ and WIDER FACE are for non-commercial research only",
-            defaults={"reach": self.repairer.reach},
-        )
+        description, data = "Enlarges photos and video two or four times", f"{len(self.pictures)} photos"
+        name, defaults = self.arch or "upscaler", {"reach": self.repairer.reach}
+        card = make_card("upscaler", description, data, "CelebAMask-HQ", "WIDER FACE", name=name, defaults=defaults)
         return {"model.onnx": Export(self.repairer, ("enlarged",), card)}

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.training.warps import CELLS, centres, fetched, places, shifts
+from mien.training.warps import CELLS, fit_flow, make_axis, make_grid, warp_maps
 
 SIZE = 128
 BLACK = 16.0
@@ -28,13 +28,13 @@ WARINESS = 100
 SNUG, LOOSE = 0.023, 0.055  # how near to each landmark a map follows it
 
 
-def unit_points(points: Tensor, side: int) -> Tensor:
+def to_unit(points: Tensor, side: int) -> Tensor:
     return (points + 0.5) * (2 / side) - 1
 
 
-def openings(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
+def measure_openings(points: Tensor, side: int) -> tuple[Tensor, Tensor]:
     """(N, 1, side, side) each: how far a pixel lies outside the eyes, and outside the mouth's gap."""
-    line = centres(side) * (SIZE / 2)
+    line = make_axis(side) * (SIZE / 2)
     x, y = (points[:, torch.tensor(EDGES)] * (SIZE / 2))[..., None].unbind(3)
     along = ((line - x[:, :, :-1]) / (x[:, :, 1:] - x[:, :, :-1]).clamp(min=0.1)).clamp(0, 1)
     top, bottom = (y[:, :, 0] + (along * (y[:, :, 1:] - y[:, :, :-1])).sum(2)).split(3, 1)
@@ -53,11 +53,11 @@ def open_windows(eyes: Tensor, mouth: Tensor, margin: Tensor | float = MARGIN) -
     return ((margin - torch.minimum(eyes, mouth)) * 0.5).clamp(0, 1), in_eyes, in_mouth
 
 
-def logarithms(planes: Tensor, tone: Tensor) -> Tensor:
+def to_log(planes: Tensor, tone: Tensor) -> Tensor:
     return (planes + BLACK).div_(tone).log_()
 
 
-class Shapes(nn.Module):
+class ShapeModel(nn.Module):
     """How faces' points vary between people, and between pictures of one person."""
 
     rest: Tensor
@@ -80,10 +80,10 @@ class Shapes(nn.Module):
         values, vectors = torch.linalg.eigh(means.T.cov() - self.within * (1 / counts).mean())
         self.between.copy_(vectors * values.clamp(min=0) @ vectors.T)
 
-    def personal(self, boldness: float = 1.0, steepness: float = 1.0, *, wary: bool = False) -> Tensor:
-        """(136, 136): from a face's offsets, as a row, to the part of them that is likely to be its owner's build.
+    def project_shape(self, boldness: float = 1.0, steepness: float = 1.0, *, wary: bool = False) -> Tensor:
+        """(136, 136): from a face's offsets, as a row, to the part of them that is the person's face shape.
 
-        If `wary`, a smile or an open mouth is never taken for build, although some people wear one in every picture.
+        If `wary`, a smile or an open mouth is never taken for shape, although some people wear one in every picture.
         """
         within = self.within.double()
         for first, second in EXPRESSIONS if wary else ():
@@ -95,22 +95,22 @@ class Shapes(nn.Module):
         odds = (ratios.clamp(min=0) * boldness) ** steepness
         return (whiten.T @ (ways * (odds / (1 + odds))) @ ways.T @ root.T).float()
 
-    def strangers(self, count: int) -> Tensor:
-        """(count, 136): the builds of random people."""
+    def sample_shapes(self, count: int) -> Tensor:
+        """(count, 136): the face shapes of random people."""
         values, vectors = torch.linalg.eigh(self.between)
         return torch.randn(count, 136) * values.clamp(min=0).sqrt() @ vectors.T
 
 
 @dataclass(frozen=True)
 class Guides:
-    points: Tensor
-    to_rest: Tensor  # from each cell of the crop to its place on the face at rest
-    gestures: Tensor  # (N, 136): the points' offsets, less the owner's build
+    points: Tensor  # (N, 68, 2)
+    to_rest: Tensor  # (N, 2, CELLS, CELLS): from each cell of the crop to its place on the face at rest
+    gestures: Tensor  # (N, 136): the points' offsets, with the person's face shape removed
     light: Tensor  # (N, LIGHTS)
     tone: Tensor  # (N, 3, 1, 1), with BLACK added
-    skin: Tensor  # in cells: weights on the middle of the face
-    own: Tensor  # the crop's colours
-    window: Tensor  # where they are seen
+    skin: Tensor  # (N, 1, CELLS, CELLS): weights on the middle of the face, which add up to 1
+    own: Tensor  # (N, 3, side, side): the crop's colours
+    window: Tensor  # (N, 1, side, side), 0 to 1: where they are seen
     eyes: Tensor  # where they are kept...
     mouth: Tensor  # ...whatever is drawn
     from_mouth: Tensor  # how far each pixel lies outside the gap between the lips
@@ -122,10 +122,10 @@ class Guides:
 
     @cached_property
     def free(self) -> Tensor:
-        """Where a painter may draw."""
+        """Where a generator may draw."""
         return 1 - self.eyes - self.mouth + self.iris
 
-    def halved(self) -> "Guides":
+    def halve(self) -> "Guides":
         own, window, eyes, mouth = (
             functional.avg_pool2d(each, 2) for each in (self.own, self.window, self.eyes, self.mouth)
         )
@@ -136,26 +136,26 @@ class Guide(nn.Module):
     rest: Tensor
     to_gestures: Tensor
 
-    def __init__(self, shapes: Shapes) -> None:
+    def __init__(self, shapes: ShapeModel) -> None:
         super().__init__()
         self.register_buffer("rest", shapes.rest.clone())
-        self.register_buffer("to_gestures", (torch.eye(136) - shapes.personal()) * 20)
+        self.register_buffer("to_gestures", (torch.eye(136) - shapes.project_shape()) * 20)
 
     def forward(self, planes: Tensor, points: Tensor, margin: Tensor | float = MARGIN, side: int = SIZE) -> Guides:
         """From (N, 3, side, side) values of 0 to 255, and points in their pixels."""
-        points = unit_points(points, side)
-        to_rest, (eyes, mouth) = shifts(points, self.rest, SNUG), openings(points, side)
+        points = to_unit(points, side)
+        to_rest, (eyes, mouth) = fit_flow(points, self.rest, SNUG), measure_openings(points, side)
         window, in_eyes, in_mouth = open_windows(eyes, mouth, margin)
-        x, y = (to_rest + places(CELLS)).split(1, 1)
+        x, y = (to_rest + make_grid(CELLS)).split(1, 1)
         cells, covered = (functional.avg_pool2d(each, side // CELLS) for each in (planes, window))
         skin = (1 - x * x * 3 - y * y * 2.2).relu() * (1 - covered) + 1e-6
         skin = skin / skin.sum((2, 3), keepdim=True)
         tone = (cells * skin).sum((2, 3), keepdim=True) + BLACK
-        light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (logarithms(cells, tone)[:, 1:2] * skin)).sum((2, 3))
+        light = (torch.cat([x, y, x * y * 3, x * x * 3], 1) * (to_log(cells, tone)[:, 1:2] * skin)).sum((2, 3))
         gestures = (points - self.rest).flatten(1) @ self.to_gestures
-        own = logarithms(planes, tone)
+        own = to_log(planes, tone)
         return Guides(points, to_rest, gestures, light * 20, tone, skin, own, window, in_eyes, in_mouth, mouth)
 
-    def at_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
+    def warp_to_rest(self, maps: Tensor, guides: Guides, side: int = SIZE, mode: str = "bilinear") -> Tensor:
         """`maps` of the crop, laid on the face at rest."""
-        return fetched(maps, shifts(self.rest.expand_as(guides.points), guides.points, SNUG), side, mode)
+        return warp_maps(maps, fit_flow(self.rest.expand_as(guides.points), guides.points, SNUG), side, mode)

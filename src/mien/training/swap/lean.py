@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.core.geometry import square_crop, warp
-from mien.datasets.augment import wobbled
+from mien.datasets.augment import wobble
 from mien.datasets.person import PersonDataset
 from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
@@ -21,19 +21,19 @@ from mien.training.warm_start import ModelWeights
 
 SHARPEN = 0.6  # about as much as drawing and pasting soften a face
 OFFSET_NOISE, EXTRAS_NOISE = 0.15, 1.0  # pixels; standard deviations
-REPERTOIRE = 512
+KNOWN_POSES = 512
 
 
-def disguised(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def disguise(crop: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A little out of place, out of shape and out of tone, as the other person's face will be."""
     centre = (SIZE - 1) / 2 + rng.normal(0, 0.004, 2) * SIZE
     matrix = square_crop(centre, SIZE * math.exp(rng.normal(0, 0.008)), rng.normal(0, 0.008), SEEN_SIZE)
-    small = wobbled(warp(crop, matrix, (SEEN_SIZE, SEEN_SIZE)).astype(np.float32), rng, 0.5)
+    small = wobble(warp(crop, matrix, (SEEN_SIZE, SEEN_SIZE)).astype(np.float32), rng, 0.5)
     light = cv2.resize(rng.standard_normal((5, 5), np.float32), small.shape[:2], interpolation=cv2.INTER_CUBIC)
     return 255 * cv2.pow(small / 255, math.exp(rng.normal(0, 0.15))) * (1 + light[..., None] * 0.04)
 
 
-def toned(person: PersonDataset, picks: np.ndarray) -> Tensor:
+def even_tone(person: PersonDataset, picks: np.ndarray) -> Tensor:
     """What the decoder should draw. Pasting puts the light back, so it need not learn how that varied."""
     faces = []
     for crop, tone in zip(person.crops[picks], person.tones[picks], strict=True):
@@ -50,7 +50,7 @@ class LeanRecipe(SwapRecipe):
         with torch.no_grad():
             for person, decoder in zip(self.people, self.net.decoders, strict=True):
                 first = np.arange(len(person.crops))[:256]
-                mean = torch.cat([toned(person, first), torch.as_tensor(person.masks[first, :1]) / 127.5 - 1], 1)
+                mean = torch.cat([even_tone(person, first), torch.as_tensor(person.masks[first, :1]) / 127.5 - 1], 1)
                 decoder.still.copy_(functional.pixel_unshuffle(mean.mean(0), 2))  # type: ignore[operator,union-attr]
                 decoder.head.weight.mul_(0.1)  # type: ignore[operator,union-attr]
                 decoder.head.bias.zero_()  # type: ignore[operator,union-attr]
@@ -58,7 +58,7 @@ class LeanRecipe(SwapRecipe):
 
     def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction:
         picks = list(zip(self.people, batch.picks, strict=True))
-        seen = np.stack([disguised(crop, rng) for person, own in picks for crop in person.crops[own]])
+        seen = np.stack([disguise(crop, rng) for person, own in picks for crop in person.crops[own]])
         drawn, offsets = [], []
         with autocast():
             codes = self.net.encoder(torch.as_tensor(seen).permute(0, 3, 1, 2)).chunk(2)
@@ -75,7 +75,7 @@ class LeanRecipe(SwapRecipe):
             "mask loss": functional.binary_cross_entropy_with_logits(logit * 4, batch.mask) * 0.5,
             "shape loss": functional.smooth_l1_loss(torch.cat(offsets), true_offsets.flatten(1), beta=0.5) * 2,
         }
-        return Reconstruction(face, torch.cat([toned(*each) for each in picks]), losses)
+        return Reconstruction(face, torch.cat([even_tone(*each) for each in picks]), losses)
 
     def swap(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
         with autocast():
@@ -86,7 +86,6 @@ class LeanRecipe(SwapRecipe):
 
     def build_direction(self, source: int, target: int) -> Direction:
         person = self.people[target]
-        known = np.random.default_rng(0).choice(
-            len(person.crops), min(len(person.crops), REPERTOIRE), False, person.chances
-        )
+        count = len(person.crops)
+        known = np.random.default_rng(0).choice(count, min(count, KNOWN_POSES), False, person.chances)
         return Direction(self.net, source, target, None if source == target else torch.as_tensor(person.crops[known]))

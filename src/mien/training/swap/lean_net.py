@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.training.blocks import layer, oval
-from mien.training.swap.pose_range import Repertoire
+from mien.training.blocks import layer, make_oval
+from mien.training.swap.pose_range import PoseRange
 
 SIZE, SEEN_SIZE, CODE = 128, 64, 48
 MOVES, EXTRAS = 32, 16
@@ -20,7 +20,7 @@ class Encoder(nn.Module):
         self.body = nn.Sequential(layer(3, 16, 2), layer(16, 32, 2), layer(32, 64, 2), layer(64, 96, 2), nn.Flatten())
         self.code = nn.Linear(96 * (SEEN_SIZE // 16) ** 2, CODE)
         # Hair and background say who it is and where, not what the face is doing.
-        self.register_buffer("window", oval(SEEN_SIZE, 0.38, 0.43, 0.54), persistent=False)
+        self.register_buffer("window", make_oval(SEEN_SIZE, 0.38, 0.43, 0.54), persistent=False)
 
     def forward(self, planes: Tensor) -> Tensor:
         """From (N, 3, 64, 64) values of 0 to 255. Overall brightness and tint are taken out."""
@@ -76,17 +76,17 @@ class Direction(nn.Module):
         """With `target_crops`, only expressions like theirs are drawn."""
         super().__init__()
         self.encoder, self.reader, self.decoder = net.encoder, net.readers[source], net.decoders[target]
-        self.repertoire = None
+        self.pose_range = None
         if target_crops is not None:
             with torch.no_grad():
-                self.repertoire = Repertoire(*net.readers[target](self.code(target_crops)))
+                self.pose_range = PoseRange(*net.readers[target](self.encode(target_crops)))
 
-    def code(self, pixels: Tensor) -> Tensor:
+    def encode(self, pixels: Tensor) -> Tensor:
         return self.encoder(functional.avg_pool2d(pixels.permute(0, 3, 1, 2).float(), SIZE // SEEN_SIZE))
 
     def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-        offsets, extras = self.reader(self.code(pixels))
-        if self.repertoire:
-            offsets, extras = self.repertoire(offsets)
+        offsets, extras = self.reader(self.encode(pixels))
+        if self.pose_range:
+            offsets, extras = self.pose_range(offsets)
         drawn = functional.pixel_shuffle(self.decoder(offsets, extras), 2)
         return (drawn[:, :3] * 255).clamp(0, 255).permute(0, 2, 3, 1), (drawn[:, 3] * 4).sigmoid()

@@ -6,12 +6,12 @@ from torch.nn import functional
 
 from mien.editing.colour import CELLS, LIGHT_SPREAD
 from mien.training.blocks import gaussian_blur
-from mien.training.warps import resized
+from mien.training.warps import resize
 
 MID_TONE = 0.55  # skin of any tone is brought to this before it is compared
 
 
-def shrunk(maps: Tensor, side: int) -> Tensor:
+def shrink(maps: Tensor, side: int) -> Tensor:
     if (step := maps.shape[2] // side) == 1:
         return maps
     weights = torch.eye(side).repeat_interleave(step, 1) / step
@@ -19,16 +19,16 @@ def shrunk(maps: Tensor, side: int) -> Tensor:
 
 
 @torch.no_grad()
-def light_gain(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
+def fit_light(drawn: Tensor, true: Tensor, mask: Tensor) -> Tensor:
     """What gives `drawn` the true picture's broad light, which pasting will put back, and so need not be learned."""
-    weight = shrunk(mask, CELLS).square() + 1e-6
-    old, new = (gaussian_blur((shrunk(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
-    return resized((old / new).clamp(0.1, 10), drawn.shape[2]).to(drawn.dtype)
+    weight = shrink(mask, CELLS).square() + 1e-6
+    old, new = (gaussian_blur((shrink(each, CELLS) + 1e-2) * weight, LIGHT_SPREAD) for each in (true, drawn))
+    return resize((old / new).clamp(0.1, 10), drawn.shape[2]).to(drawn.dtype)
 
 
-def masked(pictures: Tensor, mask: Tensor, share: float) -> Tensor:
+def apply_mask(pictures: Tensor, mask: Tensor, share: float) -> Tensor:
     """What lies outside the mask counts `1 - share` as much in any loss that follows."""
-    return pictures * (shrunk(mask, pictures.shape[2]) * share + (1 - share)).to(pictures.dtype)
+    return pictures * (shrink(mask, pictures.shape[2]) * share + (1 - share)).to(pictures.dtype)
 
 
 def style_loss(drawn: Tensor, true: Tensor, blur: float = 0, window: int = 0) -> Tensor:

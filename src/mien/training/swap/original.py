@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mien.datasets.augment import wobbled
+from mien.datasets.augment import wobble
 from mien.training.blocks import to_channels_last
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
@@ -26,9 +26,9 @@ class OriginalRecipe(SwapRecipe):
 
     def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction:
         crops = [crop for person, own in zip(self.people, batch.picks, strict=True) for crop in person.crops[own]]
-        seen = torch.as_tensor(np.stack([wobbled(crop, rng, WARP) for crop in crops])).permute(0, 3, 1, 2) / 255
+        seen = torch.as_tensor(np.stack([wobble(crop, rng, WARP) for crop in crops])).permute(0, 3, 1, 2) / 255
         with autocast():
-            drawn = torch.cat([self.net.decoded(code, who) for who, code in enumerate(self.net.encoder(seen).chunk(2))])
+            drawn = torch.cat([self.net.decode(code, who) for who, code in enumerate(self.net.encoder(seen).chunk(2))])
         losses = {"mask loss": (drawn[:, 3:] - batch.mask).square().mean()} if self.net.maskers else {}
         return Reconstruction(drawn[:, :3], batch.planes / 255, losses)
 
@@ -37,7 +37,7 @@ class OriginalRecipe(SwapRecipe):
 
     def swap(self, planes: Tensor, points: Tensor, source: int, target: int) -> Tensor:
         with autocast():
-            return self.net.decoded(self.net.encoder(planes / 255), target)[:, :3] * 255
+            return self.net.decode(self.net.encoder(planes / 255), target)[:, :3] * 255
 
     def build_direction(self, source: int, target: int) -> Direction:
         return Direction(self.net, target)

@@ -5,7 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from mien.training.blocks import oval
+from mien.training.blocks import make_oval
 
 SIZE = 64
 
@@ -37,10 +37,10 @@ class OriginalNet(nn.Module):
         super().__init__()
         self.encoder = encoder(low_memory)
         self.decoders = nn.ModuleList(decoder(3) for _ in range(2))
-        self.maskers = nn.ModuleList(decoder(1) for _ in range(2 * mask_branch))
+        self.maskers = nn.ModuleList(decoder(1) for _ in range(2 if mask_branch else 0))
 
-    def decoded(self, code: Tensor, person: int) -> Tensor:
-        """RGB from 0 to 1, and then the mask if it has that branch."""
+    def decode(self, code: Tensor, person: int) -> Tensor:
+        """(N, 3, 64, 64) RGB from 0 to 1, with the mask as a fourth channel if it has that branch."""
         return torch.cat([branch[person](code) for branch in (self.decoders, self.maskers) if branch], 1).float()
 
 
@@ -50,6 +50,6 @@ class Direction(nn.Module):
         self.net, self.target = net, target
 
     def forward(self, pixels: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-        drawn = self.net.decoded(self.net.encoder(pixels.permute(0, 3, 1, 2).float() / 255), self.target)
-        alpha = drawn[:, 3] if self.net.maskers else drawn[:, 0] * 0 + oval(SIZE, 0.42, 0.45, 0.52)
+        drawn = self.net.decode(self.net.encoder(pixels.permute(0, 3, 1, 2).float() / 255), self.target)
+        alpha = drawn[:, 3] if self.net.maskers else drawn[:, 0] * 0 + make_oval(SIZE, 0.42, 0.45, 0.52)
         return drawn[:, :3].permute(0, 2, 3, 1) * 255, alpha

@@ -25,7 +25,7 @@ GESTURES = (
 NEAR = 0.5  # squared pixels
 
 
-def gesture_weights() -> Tensor:
+def weigh_gestures() -> Tensor:
     """(half of the face, 136, gesture)"""
     weights = torch.zeros(2, 68, 2, len(GESTURES))
     for number, (axis, added, taken, *halves) in enumerate(GESTURES):
@@ -35,11 +35,11 @@ def gesture_weights() -> Tensor:
     return weights.flatten(1, 2)
 
 
-class Repertoire(nn.Module):
+class PoseRange(nn.Module):
     def __init__(self, offsets: Tensor, extras: Tensor) -> None:
         """From the (frames, 136) landmark offsets of the person to be drawn, and the extras that went with them."""
         super().__init__()
-        self.weights, self.offsets, self.extras = gesture_weights(), offsets, extras
+        self.weights, self.offsets, self.extras = weigh_gestures(), offsets, extras
         self.known = offsets @ self.weights
         is_upper = torch.zeros(68, 2)
         is_upper[BROWS] = is_upper[EYES] = 1

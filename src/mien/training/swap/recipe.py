@@ -13,17 +13,17 @@ from mien.analysis.card_portraits import identity_in
 from mien.analysis.faceset import Sample
 from mien.core.face import Patch
 from mien.core.settings import Progress
-from mien.datasets.person import PersonDataset, choose_person, swap_framing
+from mien.datasets.person import PersonDataset, choose_person, make_framing
 from mien.errors import FileError
-from mien.evaluation.advice import ERROR, missing_footage, worth_of_time
-from mien.evaluation.swaps import Swap, results_of, swap_scores, views_of
+from mien.evaluation.advice import ERROR, advise_on_footage, advise_on_time
+from mien.evaluation.swaps import Swap, pick_views, run_swap, score_samples
 from mien.media.sheet import contact_sheet
 from mien.model_files.card import Card
-from mien.training.losses import structural_difference
+from mien.training.losses import ssim_loss
 from mien.training.processor import on_gpu
 from mien.training.recipe import Export, Losses, Recipe, collate, to_patches
 from mien.training.settings import SwapSettings
-from mien.training.swap.losses import cycle_loss, masked, style_loss
+from mien.training.swap.losses import apply_mask, cycle_loss, style_loss
 from mien.training.warm_start import ModelWeights
 
 OUTPUTS = ("face", "alpha", "detail", "flow", "fine")
@@ -57,11 +57,11 @@ class Reconstruction:
     losses: Losses = field(default_factory=dict)  # those that only this network has
 
 
-def spread(samples: list[Sample], count: int) -> list[Sample]:
+def pick_evenly(samples: list[Sample], count: int) -> list[Sample]:
     return [samples[index] for index in np.linspace(0, len(samples) - 1, count).astype(int)]
 
 
-def swap_of(direction: nn.Module) -> Swap:
+def wrap_swap(direction: nn.Module) -> Swap:
     @torch.no_grad()
     def swap(crops: np.ndarray, points: np.ndarray) -> list[Patch]:
         return to_patches(direction.eval()(torch.as_tensor(crops), torch.as_tensor(points).float()))
@@ -80,7 +80,7 @@ class SwapRecipe(Recipe):
 
     def __init__(self, settings: SwapSettings, progress: Progress) -> None:
         self.analyser, self.tuning, count = FaceAnalyser(), settings.tuning, len(settings.sources)
-        self.framing, self.people = swap_framing(self.crop_size or settings.size), list[PersonDataset]()
+        self.framing, self.people = make_framing(self.crop_size or settings.size), list[PersonDataset]()
         for source, who in zip(settings.sources, settings.who or [None] * count, strict=True):
             photo = Path(who) if who else None
             samples = choose_person(source, photo, self.framing.size, self.analyser, settings.minutes, progress)
@@ -119,7 +119,7 @@ class SwapRecipe(Recipe):
     def compare(self, drawn: Tensor, true: Tensor, weight: Tensor) -> Losses:
         return {
             "pixel loss": ((drawn - true).abs().sum(1, keepdim=True) * weight).mean() * 10,
-            "structure loss": structural_difference(drawn, true, weight) * 6,
+            "structure loss": ssim_loss(drawn, true, weight) * 6,
         }
 
     def start_from(self, weights: ModelWeights) -> None:
@@ -138,18 +138,18 @@ class SwapRecipe(Recipe):
         count, tuning = self.batch_size // len(self.people), self.tuning
         batch = Batch.of(self.people, [rng.choice(len(one.samples), count, p=one.chances) for one in self.people])
         attempt = self.reconstruct(batch, rng)
-        drawn, true = (masked(each, batch.mask, tuning["masked"]) for each in (attempt.drawn, attempt.true))
+        drawn, true = (apply_mask(each, batch.mask, tuning["masked"]) for each in (attempt.drawn, attempt.true))
         losses = self.compare(drawn, true, batch.weight) | attempt.losses
         if tuning.get("style"):
             blur, window = tuning["style-blur"], int(tuning["style-window"])
             losses["style loss"] = style_loss(drawn, true, blur, window) * tuning["style"]
         if tuning.get("cycle"):
-            trip = (masked(each / 255, batch.mask, tuning["masked"]) for each in (self.returned(batch), batch.planes))
+            trip = (apply_mask(each / 255, batch.mask, tuning["masked"]) for each in (self.cycle(batch), batch.planes))
             losses["cycle loss"] = cycle_loss(*trip) * tuning["cycle"]
         self.optimiser.update(losses, progress)
         return losses
 
-    def returned(self, batch: Batch) -> Tensor:
+    def cycle(self, batch: Batch) -> Tensor:
         """Each face after it has been the other person's."""
         faces = []
         for (own, other), planes, points, mask in zip(
@@ -162,8 +162,8 @@ class SwapRecipe(Recipe):
     def validate(self) -> dict[str, float]:
         errors = []
         for who, person in enumerate(self.people):
-            samples = spread(person.held_out, SHOWN)
-            results = results_of(swap_of(self.build_direction(who, who)), samples)
+            samples = pick_evenly(person.held_out, SHOWN)
+            results = run_swap(wrap_swap(self.build_direction(who, who)), samples)
             for sample, result in zip(samples, results, strict=True):
                 errors.append(np.average(np.abs(result - sample.crop.astype(int)).mean(2), weights=sample.mask + 1e-3))
         return {ERROR: float(np.mean(errors))}
@@ -171,20 +171,20 @@ class SwapRecipe(Recipe):
     def preview(self) -> np.ndarray:
         tiles = []
         for source, target in self.pairs:
-            samples = spread(self.people[source].held_out, SHOWN)
+            samples = pick_evenly(self.people[source].held_out, SHOWN)
             tiles += [each.crop for each in samples]
-            tiles += results_of(swap_of(self.build_direction(source, target)), samples)
+            tiles += run_swap(wrap_swap(self.build_direction(source, target)), samples)
         return contact_sheet(tiles, SHOWN)
 
     def advise(self, history: list[dict[str, float]], steps: int) -> list[str]:
-        gaps = [missing_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
-        time = worth_of_time(self.people, history, steps >= self.total_steps)
+        gaps = [advise_on_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
+        time = advise_on_time(self.people, history, steps >= self.total_steps)
         return [*(line for lines in gaps for line in lines), time]
 
     def export_direction(self, source: int, target: int, name: str, description: str) -> Export:
         self.net.eval()
         direction, samples = self.finish_direction(source, target), self.people[source].held_out[:MOST_SCORED]
-        scores = swap_scores(swap_of(direction), samples, views_of(self.people[target].samples), self.analyser)
+        scores = score_samples(wrap_swap(direction), samples, pick_views(self.people[target].samples), self.analyser)
         counts = [f"{one.count} faces of person {who}" for who, one in zip(self.names, self.people, strict=True)]
         card = Card(
             task="swap",
@@ -196,8 +196,8 @@ class SwapRecipe(Recipe):
             anchors=self.framing.anchors,
             defaults=self.choose_defaults(target) | ({"anyone": 1} if source == target else {}),
             scores=scores,
-            subject=() if source == target else self.people[source].portraits(),
-            likeness=self.people[target].portraits(),
+            subject=() if source == target else self.people[source].encode_portraits(),
+            likeness=self.people[target].encode_portraits(),
         )
         crops, points = collate([(self.people[source].crops[0], self.people[source].points[0])] * 2)
         with torch.no_grad():
