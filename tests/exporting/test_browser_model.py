@@ -16,9 +16,11 @@ from support import landmarks
 from training_support import psnr, trained_face
 
 import mien
-from mien.exporting.examples import answer_of, example_of
+from mien.exporting.examples import crop_example, run_example
 from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
+
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 RUNTIME = Path(__file__).parents[1] / "browser" / "node_modules" / "onnxruntime-web" / "dist"
 EXAMPLE = Path(__file__).parents[2] / "examples" / "browser.js"
@@ -78,13 +80,13 @@ def served(path):
 
 def errors_in_browser(page, path, picture, *references):
     """For each reference model, the mean distance of each of the browser's outputs from its own, and of Python's."""
-    example = example_of(Canvas.of(picture), landmarks(picture), load_model(path).card.framing)
+    example = crop_example(Canvas.of(picture), landmarks(picture), load_model(path).card.framing)
     encoded = page.evaluate(RUN, [served(path), base64.b64encode(example.crop).decode(), example.points.tolist()])
     theirs = {name: np.frombuffer(base64.b64decode(text), np.float32) for name, text in encoded.items()}
-    ours = answer_of(load_model(path), example)
+    ours = run_example(load_model(path), example)
     assert theirs.keys() == ours.keys()
     for reference in references:
-        true = answer_of(load_model(reference), example)
+        true = run_example(load_model(reference), example)
         yield [
             {name: np.abs(side[name].ravel() - true[name].ravel()).mean() for name in true} for side in (theirs, ours)
         ]

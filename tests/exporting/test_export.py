@@ -13,9 +13,9 @@ from support import ffmpeg, flat_model, landmarks, run_mien
 from training_support import painted_by, pointwise, psnr, trained_face
 
 import mien
-from mien.exporting.examples import answer_of, example_of
-from mien.exporting.graphs import float_convolutions, mobile_bytes, tidied
-from mien.exporting.int8 import hidden_convolutions
+from mien.exporting.examples import crop_example, run_example
+from mien.exporting.graphs import convert_to_mobile, fuse_graph, list_convolutions
+from mien.exporting.int8 import list_hidden
 from mien.media.canvas import Canvas
 from mien.model_files.store import WEIGHTS, load_model
 
@@ -27,6 +27,7 @@ def small_smile(tmp_path_factory):
     return folder / "smile-small.onnx", json.loads(result.stdout)
 
 
+@pytest.mark.slow
 def test_an_exported_look_is_small_and_edits_as_its_source_does(small_smile, astronaut):
     path, facts = small_smile
     assert facts["export"]["bytes"] == path.stat().st_size < 1_000_000
@@ -41,18 +42,20 @@ def test_an_exported_look_is_small_and_edits_as_its_source_does(small_smile, ast
     assert card["training"]["exported from"] == own["sha256"]
 
 
+@pytest.mark.slow
 def test_a_swap_that_takes_landmarks_keeps_its_geometry(astronaut, tmp_path, tmp_path_factory):
     source = trained_face(tmp_path_factory.getbasetemp())
     facts = mien.export(source, tmp_path)
     assert facts["export"]["bytes"] < 0.7 * facts["source"]["bytes"]
     models = [load_model(path) for path in (source, facts["file"])]
-    face = example_of(Canvas.of(astronaut), landmarks(astronaut), models[0].card.framing)
-    old, new = (answer_of(model, face) for model in models)
+    face = crop_example(Canvas.of(astronaut), landmarks(astronaut), models[0].card.framing)
+    old, new = (run_example(model, face) for model in models)
     assert np.abs(old["flow"] - new["flow"]).max() < 0.001
     assert not np.array_equal(old["face"], new["face"])
     assert psnr(mien.edit(astronaut, source), mien.edit(astronaut, facts["file"])) > 45
 
 
+@pytest.mark.slow
 def test_the_mobile_format_is_an_ordinary_model(small_smile, astronaut, tmp_path):
     path = mien.export(small_smile[0], tmp_path / "smile.ort", int8=False)["file"]
     assert (tmp_path / "smile.ort").read_bytes()[4:8] == b"ORTM"
@@ -62,6 +65,7 @@ def test_the_mobile_format_is_an_ordinary_model(small_smile, astronaut, tmp_path
         mien.export(path)
 
 
+@pytest.mark.slow
 def test_a_landmarker_and_an_upscaler_export(astronaut, photo, tmp_path):
     path = mien.export("landmarks", tmp_path, data=photo)["file"]
     points = next(mien.detect(astronaut, landmarker=path)).faces[0].landmarks
@@ -70,6 +74,7 @@ def test_a_landmarker_and_an_upscaler_export(astronaut, photo, tmp_path):
     assert psnr(mien.upscale(small, model=path), mien.upscale(small)) > 42
 
 
+@pytest.mark.slow
 def test_low_rank_finds_channels_that_repeat_each_other(photo, astronaut, tmp_path):
     widen = np.linalg.qr(np.random.default_rng(0).normal(size=(32, 3)))[0]
     source = painted_by(tmp_path / "wide.onnx", *map(pointwise, (widen, np.eye(32), widen.T[::-1])))
@@ -82,6 +87,7 @@ def test_low_rank_finds_channels_that_repeat_each_other(photo, astronaut, tmp_pa
     assert psnr(mien.edit(astronaut, source), mien.edit(astronaut, tmp_path / "wide-small.onnx")) > 55
 
 
+@pytest.mark.slow
 def test_a_visibly_worse_copy_is_refused_and_nothing_is_replaced(tmp_path):
     # Three loud channels that nothing reads leave the picture only a few of the 256 steps.
     widen = np.vstack([np.eye(3), np.eye(3) * 40])
@@ -93,11 +99,12 @@ def test_a_visibly_worse_copy_is_refused_and_nothing_is_replaced(tmp_path):
     assert output.read_bytes() == b"earlier" and len(list(tmp_path.iterdir())) == 2
 
 
+@pytest.mark.slow
 def test_the_convolution_that_suffers_most_is_spared(tmp_path):
     quiet, loud = np.eye(6), np.hstack([np.vstack([np.eye(3), np.eye(3) * 40]), np.zeros((6, 3))])
     source = painted_by(tmp_path / "loud.onnx", *map(pointwise, (quiet[:, :3], quiet, quiet, quiet, loud, quiet[:3])))
     copy = onnx.load(mien.export(source)["file"])
-    assert [node.input[1] for node in float_convolutions(copy)] == ["weight0", "weight4", "weight5"]
+    assert [node.input[1] for node in list_convolutions(copy)] == ["weight0", "weight4", "weight5"]
 
 
 def test_a_convolution_that_steers_sampling_stays_float(tmp_path):
@@ -107,8 +114,8 @@ def test_a_convolution_that_steers_sampling_stays_float(tmp_path):
     model.graph.node[last].input[0] = "warped"
     model.graph.node.insert(last, helper.make_node("GridSample", ["layer2", "grid"], ["warped"]))
     model.graph.node.insert(last, helper.make_node("Transpose", ["layer3"], ["grid"], perm=[0, 2, 3, 1]))
-    graph = tidied(model)
-    assert {node.input[1] for node in graph.graph.node if node.name in hidden_convolutions(graph)} == {
+    graph = fuse_graph(model)
+    assert {node.input[1] for node in graph.graph.node if node.name in list_hidden(graph)} == {
         "weight1",
         "weight3",
     }
@@ -143,7 +150,7 @@ def test_the_mobile_format_is_checked_like_any_other(tmp_path):
             load_model(tmp_path / "bad.ort")
         return str(caught.value)
 
-    whole = mobile_bytes((WEIGHTS / "mask.onnx").read_bytes())
+    whole = convert_to_mobile((WEIGHTS / "mask.onnx").read_bytes())
     assert "not a whole" in refusal(whole[:4000])
     assert "custom operators" in refusal(whole.replace(b"com.microsoft", b"com.stranger!"))
 
@@ -159,7 +166,7 @@ def test_the_mobile_format_is_checked_like_any_other(tmp_path):
         ]
     )
     model.graph.output.append(onnx.ValueInfoProto(name="detail"))
-    assert "loops" in refusal(mobile_bytes(model.SerializeToString()))
+    assert "loops" in refusal(convert_to_mobile(model.SerializeToString()))
 
 
 def test_export_needs_no_pytorch():

@@ -1,6 +1,3 @@
-import hashlib
-import itertools
-import json
 import math
 import os
 import socket
@@ -8,16 +5,23 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from support import landmarks
 from training_support import MOMENT, stop_after
 
 import mien
+from mien.analysis.analyser import FaceAnalyser
+from mien.evaluation.swaps import embed_features
+from mien.media.canvas import Canvas
 from mien.model_files.run_state import read_state
-from mien.training.swap.recipe import SwapRecipe
+from mien.training.repair.recipe import RepairRecipe
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +36,12 @@ def test_a_swap_gives_its_own_person_the_others_face(stopped, astronaut, hopper)
     both = np.hstack([astronaut, hopper])
     swapped = mien.edit(both, stopped / "a-to-b.onnx")
     assert np.array_equal(swapped[:, 320:], hopper)
-    assert np.abs(swapped.astype(int) - both)[90:160, 130:190].mean() > 8
+    own_face = mien.edit(astronaut, stopped / "b-to-a.onnx", all_faces=True)  # the same work, with the wrong face
+    result, control, her, other = (
+        embed_features([(Canvas.of(each), landmarks(each))], FaceAnalyser())[0]
+        for each in (np.ascontiguousarray(swapped[:, :320]), own_face, astronaut, hopper)
+    )
+    assert result @ other > control @ other + 0.1 and result @ her < control @ her - 0.05
     assert not np.array_equal(mien.edit(both, stopped / "a-to-b.onnx", all_faces=True)[:, 320:], hopper)
     assert np.array_equal(mien.edit(both, stopped / "b-to-a.onnx")[:, :320], astronaut)
 
@@ -72,50 +81,6 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(portraits, tmp_path,
     assert read_state(tmp_path).step == 1
 
 
-def poison(monkeypatch, steps):
-    """The weights stop being numbers at these steps of the command."""
-    step, counter = SwapRecipe.step, itertools.count(1)
-
-    def poisoned(recipe, rng, progress):
-        if next(counter) in steps:
-            recipe.net.painter.head.weight.data.fill_(math.nan)
-        return step(recipe, rng, progress)
-
-    monkeypatch.setattr(SwapRecipe, "step", poisoned)
-
-
-def test_a_loss_that_is_not_a_number_costs_only_the_steps_since_the_checkpoint(
-    portraits, astronaut, tmp_path, monkeypatch, caplog
-):
-    mien.train("face", portraits[0], output=tmp_path, minutes=MOMENT)
-    saved = (tmp_path / "checkpoint.safetensors").read_bytes()
-    poison(monkeypatch, [1])
-    (model,) = mien.train("face", portraits[0], output=tmp_path, minutes=MOMENT)
-    assert "training diverged" in caplog.text and (tmp_path / "checkpoint.safetensors").read_bytes() == saved
-    assert np.abs(mien.edit(astronaut, model).astype(int) - astronaut).mean() < 3
-
-
-def test_a_run_that_diverges_before_any_checkpoint_says_so(portraits, tmp_path, monkeypatch):
-    poison(monkeypatch, [1])
-    with pytest.raises(mien.FileError, match="diverged"):
-        mien.train("face", portraits[0], output=tmp_path, minutes=MOMENT)
-    assert not list(tmp_path.glob("*.onnx")) and read_state(tmp_path) is None
-
-
-def test_a_swap_checkpoint_of_format_1_resumes_by_its_own_command(portraits, tmp_path):
-    mien.train("swap", *portraits, output=tmp_path, minutes=MOMENT, arch="lean")
-    with safe_open(path := tmp_path / "checkpoint.safetensors", "pt") as file:
-        header = json.loads(file.metadata()["mien.checkpoint"]) | {"format": 1, "recipe": "swap"}
-    del header["content_digest"]
-    tensors = {name: each.clone() for name, each in load_file(path).items()}
-    # The names and shapes that format 1 was written with.
-    layout = sorted((name, *each.shape) for name, each in tensors.items())
-    assert hashlib.sha256(str(layout).encode()).hexdigest()[:12] == "9a2db39f416d"
-    save_file(tensors, path, {"mien.checkpoint": json.dumps(header)})
-    model, _ = mien.train("swap", *portraits, output=tmp_path, minutes=MOMENT)
-    assert read_state(tmp_path).step == 2 and "--arch lean" in mien.inspect(model)["training"]["command"]
-
-
 def test_two_processes_train_one_model(portraits, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -146,55 +111,68 @@ def test_a_damaged_checkpoint_is_named(portraits, tmp_path):
         mien.train("swap", *portraits, output=tmp_path, minutes=MOMENT)
 
 
-def test_faceless_data_leaves_nothing(portraits, tmp_path):
-    Image.linear_gradient("L").save(tmp_path / "sky.png")
-    with pytest.raises(mien.NoFaceError, match=r"sky\.png"):
-        mien.train("swap", portraits[0], tmp_path / "sky.png", output=tmp_path / "run", minutes=MOMENT)
-    assert not (tmp_path / "run").exists()
+def poison(monkeypatch, spoil, *, after_step=False):
+    """`spoil` changes every weight, in each step from now on."""
+    step = RepairRecipe.step
 
+    def poisoned(recipe, rng, progress):
+        losses = step(recipe, rng, progress) if after_step else None
+        for weight in recipe.repairer.parameters():
+            spoil(weight.data)
+        return losses or step(recipe, rng, progress)
 
-@pytest.mark.parametrize("choose", [False, True])
-def test_the_main_person_is_learned_unless_another_is_named(choose, portraits, astronaut, hopper, tmp_path, caplog):
-    (crowd := tmp_path / "crowd").mkdir()
-    Image.fromarray(np.hstack([astronaut, hopper])).save(crowd / "both.png")
-    Image.fromarray(astronaut).save(crowd / "alone.png")
-    (crowd / "broken.jpg").write_text("no")
-    who = (portraits[1] if choose else None, None)
-    model, _ = mien.train("swap", crowd, portraits[1], output=tmp_path / "run", minutes=MOMENT, who=who)
-    assert "broken.jpg" in caplog.text and ("shows 2 people" in caplog.text) != choose
-    with pytest.raises(mien.NoFaceError):
-        mien.edit(astronaut if choose else hopper, model)
+    monkeypatch.setattr(RepairRecipe, "step", poisoned)
 
 
 @pytest.mark.parametrize(
-    ("recipe", "folder", "score", "low", "high"),
+    ("spoil", "after_step"),
     [
-        ("detector", ".", "recall", 1, 1),
-        ("mtcnn", ".", "recall", 1, 1),
-        ("landmarks", "people", "error %", 0, 1),
-        ("identity", "people", "right matches", 1, 1),
-        ("mask", "parsed", "overlap", 0.5, 1),
-        ("upscaler", "WIDER_val", "gain dB", 1, 5),
+        (lambda weight: weight.fill_(math.nan), False),
+        (lambda weight: weight.mul_(1e20), True),
+        (lambda weight: weight.mul_(1000), True),
+        (lambda weight: weight.mul_(8), False),
     ],
+    ids=["not numbers", "huge", "large", "only the loss is huge"],
 )
-def test_each_recipe_gives_a_model_that_can_be_scored(recipe, folder, score, low, high, labelled, tmp_path):
-    (model,) = mien.train(recipe, labelled / folder, output=tmp_path, minutes=MOMENT)
-    assert mien.inspect(model)["name"] == recipe and score in mien.evaluate(model, labelled / folder)
-    assert low <= mien.evaluate(recipe, labelled / folder)[score] <= high
+def test_divergence_costs_only_the_steps_since_the_checkpoint(spoil, after_step, photo, tmp_path, monkeypatch, caplog):
+    (model,) = mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+    saved, graph = (tmp_path / "checkpoint.safetensors").read_bytes(), onnx.load(model).graph
+    poison(monkeypatch, spoil, after_step=after_step)
+    mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+    assert "training diverged" in caplog.text and (tmp_path / "checkpoint.safetensors").read_bytes() == saved
+    assert onnx.load(model).graph.initializer == graph.initializer
 
 
-def test_a_base_can_be_trained_and_started_from(labelled, portraits, tmp_path):
-    tuning = {"perceptual": 0}
-    (base,) = mien.train("base", labelled / "people", output=tmp_path / "base", minutes=MOMENT, tuning=tuning)
-    mien.train("base", tmp_path / "base" / "faces.npz", output=tmp_path / "again", minutes=MOMENT, tuning=tuning)
-    (model,) = mien.train("face", portraits[0], output=tmp_path / "face", minutes=MOMENT, base=base)
-    assert "--base model.onnx" in mien.inspect(model)["training"]["command"]
-    with pytest.raises(mien.FileError, match="where a base model is needed"):
-        mien.train("face", portraits[0], output=tmp_path / "other", base="smile")
+def test_a_diverged_checkpoint_from_an_earlier_mien_gives_way_to_the_one_before(photo, tmp_path, caplog):
+    for _ in range(2):
+        mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+    with safe_open(path := tmp_path / "checkpoint.safetensors", "pt") as file:
+        metadata = file.metadata()
+    save_file({name: each * 1e12 for name, each in load_file(path).items()}, path, metadata)
+    (model,) = mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+    assert "the one before it is used" in caplog.text and read_state(tmp_path).step == 2
+    assert abs(mien.inspect(model)["scores"]["held-out gain, dB"]) < 0.5
 
 
-@pytest.mark.parametrize("recipe", ["restore", "blender"])
-def test_the_recipes_that_repair_faces_start_by_doing_no_harm(recipe, portraits, tmp_path):
-    (model,) = mien.train(recipe, *portraits, output=tmp_path, minutes=MOMENT)
-    card = mien.inspect(model)
-    assert card["task"] == recipe and abs(card["scores"]["held-out gain, dB"]) < 0.5
+def test_a_run_that_diverges_before_any_checkpoint_says_so(photo, tmp_path, monkeypatch):
+    poison(monkeypatch, lambda weight: weight.mul_(1e6), after_step=True)
+    with pytest.raises(mien.FileError, match="diverged"):
+        mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+    assert not list(tmp_path.glob("*.onnx")) and read_state(tmp_path) is None
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+def test_a_run_is_as_private_as_its_data(photo, tmp_path):
+    (private := tmp_path / "private.png").write_bytes(photo.read_bytes())
+    private.chmod(0o600)
+    (model,) = mien.train("upscaler", private, output=tmp_path / "run", minutes=MOMENT)
+    assert [each.stat().st_mode & 0o077 for each in (model.parent, model, model.with_name("report.html"))] == [0, 0, 0]
+
+
+def test_two_runs_cannot_share_a_folder(photo, tmp_path):
+    def start_another(label, done, total):
+        if label == "Training":
+            mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT)
+
+    with pytest.raises(mien.FileError, match="another mien"):
+        mien.train("upscaler", photo, output=tmp_path, minutes=MOMENT, progress=start_another)

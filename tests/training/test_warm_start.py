@@ -7,11 +7,11 @@ import onnx
 import pytest
 import torch
 from support import landmarks, run_mien
-from training_support import MOMENT
+from training_support import MOMENT, stop_after
 
 import mien
-from mien.exporting.examples import example_of, feed_of, framing_for
-from mien.exporting.int8 import halved
+from mien.exporting.examples import choose_framing, crop_example, make_feed
+from mien.exporting.int8 import store_as_half
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 from mien.model_files.store import WEIGHTS, load_model
@@ -40,7 +40,7 @@ def measure_gaps(recipe, reference, picture, file="model.onnx"):
         feed = {each.name: picture[None, 60:180:5, 100:220:5] for each in old.session.get_inputs()}
         feed["crops_48"] = picture[None, 50:194:3, 90:234:3]
     else:
-        feed = feed_of(old, [example_of(Canvas.of(picture), landmarks(picture), framing_for(old.card))])
+        feed = make_feed(old, [crop_example(Canvas.of(picture), landmarks(picture), choose_framing(old.card))])
     return [np.linalg.norm(a - b) / (np.linalg.norm(a) + 1e-6) for a, b in zip(old(**feed), new(**feed), strict=True)]
 
 
@@ -60,7 +60,7 @@ def test_step_zero_gives_the_bundled_models_outputs(recipe, folder, start, label
 
 def test_unfolded_normalisation_gives_the_same_outputs_in_training_mode(start, labelled):
     recipe = start("mask", labelled / "parsed", start_from="mask")
-    images, _ = recipe.batch(recipe.faces * 11, np.random.default_rng(1))
+    images, _ = recipe.make_batch(recipe.faces * 11, np.random.default_rng(1))
     with torch.no_grad():
         settled, training = recipe.net.eval()(images), recipe.net.train()(images)
     assert (settled - training).abs().mean() < 0.03
@@ -105,7 +105,7 @@ def test_a_reference_network_goes_on_from_its_own_kind_only(recipe, folder, arch
 def test_a_shrunk_model_or_one_for_another_task_gets_one_line(portraits, tmp_path):
     with pytest.raises(mien.FileError, match="`mien export` has shrunk it"):
         small = tmp_path / "small.onnx"
-        onnx.save(halved(onnx.load(WEIGHTS / "restore.onnx")), small)
+        onnx.save(store_as_half(onnx.load(WEIGHTS / "restore.onnx")), small)
         mien.train("restore", *portraits, output=tmp_path / "run", start_from=small)
     result = run_mien("train", "restore", *portraits, "-o", tmp_path / "run", "--from", "smile")
     assert (result.returncode, result.stderr) == (
@@ -129,3 +129,12 @@ def test_training_adds_up_on_the_card_and_resumes_without_the_model(portraits, t
     origin = card["training"]["started from"]["started from"]
     assert origin == {name: bundled[name] for name in ("sha256", "data", "licence")} | bundled["training"]
     assert bundled["licence"] in card["licence"] and str(tmp_path) not in str(card["training"])
+
+
+@pytest.mark.parametrize("teacher", ["smile", "upscaler", "a swap"])
+def test_a_student_goes_on_from_an_earlier_student(teacher, start, face, photo, hopper, tmp_path):
+    teacher = face if teacher == "a swap" else teacher
+    with pytest.raises(KeyboardInterrupt):
+        mien.train("distill", teacher, photo, output=tmp_path / "first", progress=stop_after(3))
+    model = tmp_path / "first" / "model.onnx"
+    assert max(measure_gaps(start("distill", teacher, photo, start_from=model), model, hopper)) < 1e-5

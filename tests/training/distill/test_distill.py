@@ -10,6 +10,8 @@ from mien.errors import FileError
 from mien.model_files.store import load_model
 from mien.training.distill.recipe import DistillRecipe
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def fixed_steps(monkeypatch):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from PIL import Image
 from support import landmarks, run_mien, shared
+from training_support import format_pts
 
 import mien
 from mien.analysis.box_points import BoxFraming, zero_filled
@@ -12,48 +13,13 @@ from mien.core.face import MIRRORED
 from mien.core.geometry import transform
 from mien.datasets.portraits import read_portraits
 from mien.media.canvas import Canvas
-from mien.training.reference.fan_net import peaks
-from mien.training.reference.keypoints import METHODS, Example, augmented, mirror_order
+from mien.training.reference.fan_net import find_peaks
+from mien.training.reference.keypoints import METHODS, Example, augment_example, find_mirror_order
 from mien.training.reference.keypoints_net import ResNet18, imm_net, nose_net
-
-POINTS = np.array([[10.0, 20], [30, 5], [7, 40]])
-WRITERS = {
-    "a.pts": lambda points: (
-        f"version: 1\nn_points:  {len(points)}\n{{\n" + "".join(f"{x + 1} {y + 1} \n" for x, y in points) + "}"
-    ),
-    "a.asf": lambda points: (
-        f"# shape\n\n{len(points)}\n"
-        + "".join(f"0 \t4 \t{(x + 0.5) / 320} \t{(y + 0.5) / 256} \t0\n" for x, y in points)
-        + "a.bmp"
-    ),
-    "all.xml": lambda points: (
-        "<dataset><images>\n<image file='.\\a.JPG'>\n<box top='1' left='1' width='9' height='9'>\n"
-        + "".join(f"<part name='{index}' x='{x}' y='{y}'/>\n" for index, (x, y) in reversed(list(enumerate(points))))
-        + "</box><box ignore='1'/></image></images></dataset>"
-    ),
-}
-
-
-@pytest.mark.parametrize("name", WRITERS)
-@pytest.mark.parametrize("saved", [str.encode, lambda text: text.replace("\n", "\r\n").encode("utf-8-sig")])
-def test_every_format_gives_the_same_points(name, saved, astronaut, tmp_path):
-    Image.fromarray(astronaut).save(tmp_path / "a.JPG")
-    (tmp_path / name).write_bytes(saved(WRITERS[name](points := np.tile(POINTS, (4, 1)) + np.arange(12)[:, None])))
-    (portrait,) = read_portraits(tmp_path)
-    assert portrait.landmarks == pytest.approx(points)
-
-
-@pytest.mark.parametrize(("name", "line"), [("a.pts", 5), ("a.asf", 5), ("all.xml", 5)])
-def test_a_bad_annotation_is_named_by_file_and_line(name, line, astronaut, tmp_path, caplog):
-    Image.fromarray(astronaut).save(tmp_path / "a.JPG")
-    (tmp_path / name).write_text(WRITERS[name](POINTS * [[1], [np.nan], [1]]))
-    with pytest.raises(mien.FileError, match="no photo with usable"):
-        read_portraits(tmp_path)
-    assert f"{name}: line {line}:" in caplog.text
 
 
 def test_imm_points_mirror_onto_their_twins():
-    order = mirror_order(np.mean([each.landmarks for each in read_portraits(shared("imm"))], axis=0))
+    order = find_mirror_order(np.mean([each.landmarks for each in read_portraits(shared("imm"))], axis=0))
     assert (
         order[:13].tolist() == list(range(12, -1, -1)) and order[52] == 52 and set(order[13:21]) == set(range(21, 29))
     )
@@ -63,7 +29,7 @@ def test_imm_points_mirror_onto_their_twins():
 def test_augmentation_moves_and_renumbers_points_with_the_picture(seed, astronaut):
     crop = np.ascontiguousarray(astronaut[:, 32:288])
     example = Example(crop, landmarks(crop), np.zeros(4))
-    picture, points = augmented(example, METHODS["fan"], MIRRORED, np.random.default_rng(seed))
+    picture, points = augment_example(example, METHODS["fan"], MIRRORED, np.random.default_rng(seed))
     assert np.linalg.norm(landmarks(picture) - points, axis=1).mean() < 1.5
 
 
@@ -83,7 +49,7 @@ def test_fans_peaks_move_a_quarter_cell_toward_the_higher_neighbour():
     heatmaps[0, 0, 20, 10], heatmaps[0, 0, 20, 11], heatmaps[0, 0, 19, 10] = 1, 0.5, 0.2
     heatmaps[0, 1, 5, 7], heatmaps[0, 2, 0, 63], heatmaps[0, 2, 1, 63] = 1, 1, 0.5
     # (10.5 + 0.25) x 4 - 0.5 and (20.5 - 0.25) x 4 - 0.5; no move between equals, or at an edge.
-    assert peaks(heatmaps)[0].tolist() == [[42.5, 80.5], [29.5, 21.5], [253.5, 1.5]]
+    assert find_peaks(heatmaps)[0].tolist() == [[42.5, 80.5], [29.5, 21.5], [253.5, 1.5]]
 
 
 def test_the_plain_networks_have_their_published_widths():
@@ -96,10 +62,11 @@ def test_the_plain_networks_have_their_published_widths():
 
 
 @pytest.mark.parametrize(("arch", "count"), [("nose", 1), ("imm58", 68), ("fan", 68)])
+@pytest.mark.slow
 def test_each_network_trains_reports_and_detects(arch, count, astronaut, photo, clip, model, tmp_path):
     for name in "abc":
         Image.fromarray(astronaut).save(tmp_path / f"{name}.png")
-        (tmp_path / f"{name}.pts").write_text(WRITERS["a.pts"](landmarks(astronaut)))
+        (tmp_path / f"{name}.pts").write_text(format_pts(landmarks(astronaut)))
     folder = tmp_path.with_name(f"run-{arch}")
     (trained,) = mien.train("landmarks", tmp_path, output=folder, arch=arch, minutes=0.001 if arch == "fan" else 30)
     assert all(

@@ -1,0 +1,1 @@
+from training_support import face, labelled, portraits  # noqa: F401
