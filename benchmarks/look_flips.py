@@ -16,7 +16,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 import mien
 from mien.core.system import keep_freed_memory
 from mien.datasets import augment
-from mien.datasets.attributes import numbered_rows
+from mien.datasets.attributes import read_table
 from mien.datasets.photos import read_rgb
 from mien.training.blocks import conv, stage, to_planes
 from mien.training.optimiser import Optimiser
@@ -36,7 +36,7 @@ def face_of(photo: np.ndarray, x: int = 0, y: int = 0) -> np.ndarray:
 
 
 def labelled(folder: Path, table: Path) -> tuple[list[Path], np.ndarray]:
-    (_, header), *rows = numbered_rows(table)
+    (_, header), *rows = read_table(table)
     names, columns = {path.name for path in folder.iterdir()}, [header.index(name) for name in ATTRIBUTES]
     rows = [row for _, row in rows if row[0] in names]
     return [folder / row[0] for row in rows], np.array([[row[at] == "1" for at in columns] for row in rows])

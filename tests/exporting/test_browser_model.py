@@ -47,7 +47,9 @@ def site(tmp_path_factory):
     if not RUNTIME.exists():
         pytest.skip("needs onnxruntime-web: npm install --prefix tests/browser")
     folder = tmp_path_factory.mktemp("site")
-    (folder / "runtime").symlink_to(RUNTIME)
+    (folder / "runtime").mkdir()
+    for path in (RUNTIME / "ort.wasm.min.js", *RUNTIME.glob("ort-wasm-simd-threaded.*")):
+        shutil.copy(path, folder / "runtime")
     (folder / "index.html").write_text(PAGE)
     shutil.copy(EXAMPLE, folder)
     shutil.copy(WEIGHTS / "mask.onnx", folder)

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
-from support import landmarks
+from support import landmarks, posix_only
 from training_support import MOMENT, stop_after
 
 import mien
@@ -161,7 +161,7 @@ def test_a_run_that_diverges_before_any_checkpoint_says_so(photo, tmp_path, monk
     assert not list(tmp_path.glob("*.onnx")) and read_state(tmp_path) is None
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
+@posix_only
 def test_a_run_is_as_private_as_its_data(photo, tmp_path):
     (private := tmp_path / "private.png").write_bytes(photo.read_bytes())
     private.chmod(0o600)
