@@ -154,6 +154,18 @@ def make_fields(photo, path, order, speed):
     return whole, path
 
 
+@pytest.mark.parametrize("order", ["tff", pytest.param("bff", marks=slow)])
+def test_each_field_is_edited_where_its_own_face_is(order, photo, model, tmp_path):
+    whole, woven = make_fields(photo, tmp_path / "woven.mp4", order, 12)
+    expected, found = (decode(mien.edit(each, model, quality=100), "gray") for each in (whole, woven))
+    before = decode(whole, "gray")
+    for number in range(6):
+        rows = slice((number + (order == "bff")) % 2, None, 2)
+        error, change = (np.abs(each[rows] - expected[number, rows]) for each in (found[number // 2], before[number]))
+        assert np.square(error).sum() < np.square(change).sum() / 8
+    assert [each.frame for each in mien.detect(woven)] == [0, 1, 2]
+
+
 @slow
 @pytest.mark.parametrize("speed", [0, 12])
 def test_each_field_is_enlarged_by_itself(speed, photo, tmp_path):

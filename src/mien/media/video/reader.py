@@ -202,7 +202,10 @@ class Video:
         aspect, planes = float(self.pixel_aspect) * stretch, [samples[..., None] for samples in samples_of(frame)]
         views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, self.turn, aspect)
         whole = Canvas(tuple(map(Plane, planes, views)), self.colours, shown_wh, 2**self.layout.bits - 1)
-        return whole
+        if not frame.interlaced_frame:
+            return whole
+        top, bottom = whole.view_field(0), whole.view_field(1)
+        return replace(top, second_field=bottom) if self.top_first else replace(bottom, second_field=top)
 
     def seek(self, offset: int, stream: av.VideoStream | None = None) -> None:
         self.container.seek(offset, stream=stream)
