@@ -34,6 +34,3 @@ class Encoding:
 
     quality: int | None = None
     encoder: str | None = None  # of video
-
-
-EditSettings = Encoding

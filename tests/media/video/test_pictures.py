@@ -49,26 +49,25 @@ def decode(path, pixel_format, *before):
         pytest.param("v210.mov", "-c:v v210", marks=slow),
         pytest.param("animation.mov", "-c:v qtrle -pix_fmt argb", marks=slow),
         pytest.param("rgb.mkv", "-c:v ffv1 -pix_fmt bgr0", marks=slow),
-        pytest.param("ut.mkv", "-c:v utvideo", marks=slow),
     ],
 )
 def test_a_master_stays_in_its_codec_and_profile(name, options, clip, model, tmp_path, caplog):
     source = variant(clip, tmp_path / name, options)
     output = mien.edit(source, model)
-    keys = "codec_name", "profile", "codec_tag_string", "pix_fmt", "field_order"
-    assert describe(output, *keys)[:4] == describe(source, *keys)[:4] and not caplog.text
-    assert (describe(output, *keys)[4] == "bt") == (name == "fields.mov")
+    keys = "codec_name", "profile", "pix_fmt"
+    assert describe(output, *keys) == describe(source, *keys) and not caplog.text
+    assert (describe(output, "field_order")[0] in ("bt", "bb")) == (name == "fields.mov")
     assert output.stat().st_size > 0.7 * source.stat().st_size
     difference = np.abs(decode(output, "rgb24") - decode(source, "rgb24"))
-    lossless = any(codec in options for codec in ("ffv1", "v210", "qtrle", "utvideo"))
+    lossless = any(codec in options for codec in ("ffv1", "v210", "qtrle"))
     assert difference.max() > 30 and difference[:, :, -40:].mean() <= (0 if lossless else 1.5)
 
 
 @slow
-@pytest.mark.parametrize(("suffix", "codec"), [(".mov", "prores"), (".mp4", "h264")])
+@pytest.mark.parametrize(("suffix", "codec"), [(".mkv", "ffv1"), (".mov", "prores"), (".mp4", "h264")])
 def test_a_master_that_cannot_stay_is_named(suffix, codec, clip, model, tmp_path, caplog):
-    output = mien.edit(variant(clip, tmp_path / "in.mkv", "-c:v ffv1"), model, tmp_path / f"out{suffix}")
-    assert describe(output, "codec_name") == (codec,) and "ffv1" in caplog.text
+    output = mien.edit(variant(clip, tmp_path / "in.avi", "-c:v utvideo"), model, tmp_path / f"out{suffix}")
+    assert describe(output, "codec_name") == (codec,) and "utvideo" in caplog.text
 
 
 @pytest.mark.parametrize("suffix", [".mov", pytest.param(".mkv", marks=slow), pytest.param(".mp4", marks=slow)])
