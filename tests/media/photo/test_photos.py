@@ -53,7 +53,9 @@ def deep_heic(image, path):
 
 
 def deep_avif(image, path):
-    cv2.imwrite(str(path), np.array(image)[..., ::-1].astype(np.uint16) * 4, [cv2.IMWRITE_AVIF_DEPTH, 10])
+    image.save(path.with_name("eight.png"))
+    coding = ("-pix_fmt", "yuv444p10le", "-colorspace", "bt470bg", "-still-picture", 1, "-cpu-used", 8, "-crf", 10)
+    ffmpeg("-i", path.with_name("eight.png"), *coding, path)
 
 
 LOSSLESS = {

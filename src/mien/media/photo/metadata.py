@@ -1,47 +1,75 @@
-"""A photo's notes about itself, less those that tell where it was taken or show it unedited."""
+"""The metadata of a photo that may stay, by the rule in `safe_tags`, and the colour space that it tells."""
 
-import io
-import logging
-import re
+import copy
 import struct
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from PIL import Image, PngImagePlugin
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import IFD, TAGS, Base
 
-log = logging.getLogger(__name__)
+from mien.media.colours import HLG, PQ
+from mien.media.photo.profiles import ADOBE_GAMMA, ADOBE_RGB, SRGB, make_coded_profile, make_profile
+from mien.media.photo.xmp import add_property, encode_xmp, read_xmp
+from mien.media.safe_tags import is_safe_tag
 
-PRIVATE_NAME = re.compile(
-    r"gps|latitude|longitude|altitude|location|xyz|thumb|preview|makernote|raw profile|provenance"
-    r"|ns\.google\.com/photos/1\.0/(image|depthmap|container|camera)|gain-?map|HasExtendedXMP",
-    re.IGNORECASE,
-)
-# Named one by one, because a TIFF keeps its layout, thumbnails and layers among the same tags.
-KEPT_TAGS = (
-    *(Base.ImageDescription, Base.Make, Base.Model, Base.Orientation, Base.Software, Base.DateTime, Base.Artist),
-    *(Base.Copyright, Base.DateTimeOriginal, Base.XResolution, Base.YResolution, Base.ResolutionUnit, Base.Rating),
-    *(Base.XPTitle, Base.XPComment, Base.XPAuthor, Base.XPKeywords, Base.XPSubject),
-)
-DROPPED_CAMERA_TAGS = (Base.MakerNote, IFD.Interop)
+# What the manifest says of every output, and so its XMP too.
+ALTERED_BY_MODEL = "http://cv.iptc.org/newscodes/digitalsourcetype/compositeWithTrainedAlgorithmicMedia"
 IPTC_RESOURCE = 0x0404
+IPTC_NAMES = {
+    **{(1, 90): "CodedCharacterSet", (2, 0): "RecordVersion", (2, 55): "DateCreated", (2, 60): "TimeCreated"},
+    **{(2, 62): "DigitalCreationDate", (2, 63): "DigitalCreationTime", (2, 80): "Byline", (2, 110): "Credit"},
+    (2, 116): "CopyrightNotice",
+}
+# Few formats hold IPTC or PNG text, so their credits are repeated in XMP.
+XMP_CREDITS = {
+    **dict.fromkeys(("Byline", "Author"), ("dc:creator", "Seq")),
+    **dict.fromkeys(("CopyrightNotice", "Copyright"), ("dc:rights", "Alt")),
+    "Credit": ("photoshop:Credit", ""),
+}
+LONGEST_VALUE = 8192  # of EXIF or IPTC, each of which must fit in one 64 KB segment of a JPEG
 PNG_COLOUR_CHUNKS = (b"cICP", b"gAMA", b"cHRM", b"sRGB", b"mDCV", b"cLLI")
+EXIF_COLOUR_TAGS = (Base.WhitePoint, Base.PrimaryChromaticities, Base.ColorSpace, Base.Gamma, IFD.Interop)
 
 
 @dataclass(frozen=True)
 class Metadata:
     exif: Image.Exif = field(default_factory=Image.Exif)
-    icc_profile: bytes | None = None
-    xmp: bytes = b""
+    icc_profile: bytes | None = None  # of the RGB that models see; None is sRGB
+    profile_is_implied: bool = False  # by other tags: the file holds none
+    xmp: Element = field(default_factory=read_xmp)
     iptc: bytes = b""
     dpi: tuple[float, float] | None = None
     texts: dict[str, str] = field(default_factory=dict)
-    comment: bytes = b""
     png_colour: dict[bytes, bytes] = field(default_factory=dict)
     code_points: tuple[int, int] | None = None  # primaries and transfer, as numbered in ITU-T H.273
+    light_levels: dict[bytes, bytes] = field(default_factory=dict)  # the HDR properties of a HEIF or AVIF
+
+    def change_exif(self, changes: Mapping[int, Any], camera_changes: Mapping[int, Any] = {}) -> "Metadata":
+        """A copy. A value of None removes its tag. The camera's tags are those of the Exif directory."""
+        camera = {**self.exif.get(IFD.Exif, {}), **camera_changes}
+        camera = {tag: value for tag, value in camera.items() if value is not None}
+        exif, tags = Image.Exif(), {**self.exif, **changes, IFD.Exif: camera or None}
+        exif.update({tag: value for tag, value in tags.items() if value is not None})
+        return replace(self, exif=exif)
+
+    def drop_colour_space(self) -> "Metadata":
+        removed: dict[int, None] = dict.fromkeys(EXIF_COLOUR_TAGS)
+        untagged = self.change_exif(removed, removed)
+        return replace(untagged, icc_profile=None, png_colour={}, code_points=None, light_levels={})
+
+    def mark_xmp(self) -> Element:
+        """A copy of the XMP that says how the picture was made."""
+        marked = copy.deepcopy(self.xmp)
+        add_property(marked, "Iptc4xmpExt:DigitalSourceType", ALTERED_BY_MODEL)
+        return marked
+
+    @property
+    def xmp_bytes(self) -> bytes:
+        return encode_xmp(self.mark_xmp())
 
     @property
     def exif_bytes(self) -> bytes:
@@ -51,24 +79,22 @@ class Metadata:
         block = self.exif.tobytes(offset=10)
         return block[:10] + struct.pack(">IH" if block[6:8] == b"MM" else "<IH", 10, 0) + block[14:]
 
+    @property
     def png_info(self) -> PngImagePlugin.PngInfo:
         info = PngImagePlugin.PngInfo()
-        coded = {b"cICP": bytes([*self.code_points, 0, 1])} if self.code_points and not self.icc_profile else {}
-        for kind, content in (coded | self.png_colour).items():
+        primaries, transfer = self.code_points or (2, 2)
+        # cICP overrules a profile, which says as much unless the picture is HDR.
+        is_coded = transfer in (PQ, HLG) or not (self.icc_profile or 2 in (primaries, transfer))
+        chunks = {b"cICP": bytes([primaries, transfer, 0, 1])} if is_coded else {}
+        for kind, content in (chunks | self.png_colour).items():
             info.add(kind, content)
         for key, text in self.texts.items():
             info.add_text(key, text)
-        if self.xmp:
-            info.add_itxt("XML:com.adobe.xmp", self.xmp)
+        info.add_itxt("XML:com.adobe.xmp", self.xmp_bytes)
         return info
 
-    def jpeg_iptc_segment(self) -> bytes:
-        body = b"Photoshop 3.0\0" + struct.pack(">4sHHI", b"8BIM", IPTC_RESOURCE, 0, len(self.iptc)) + self.iptc
-        body += b"\0" * (len(self.iptc) % 2)
-        return struct.pack(">HH", 0xFFED, len(body) + 2) + body if self.iptc else b""
 
-
-def png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
+def split_png(content: bytes) -> Iterator[tuple[bytes, bytes]]:
     """Each chunk's kind, and all of its bytes."""
     start = 8
     while start + 12 <= len(content):
@@ -77,73 +103,88 @@ def png_chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         start += length + 12
 
 
-def code_points_offset(content: bytes) -> int | None:
-    """Where a HEIF or AVIF file's header gives its primaries and transfer."""
-    found = content.find(b"colrnclx", 0, 2**16)
-    return found + 8 if found >= 0 else None
-
-
-def writable(tags: dict[int, Any]) -> dict[int, Any]:
+def filter_tags(tags: Mapping[int, Any]) -> dict[int, Any]:
     """Cameras and editors leave values of the wrong type, any one of which would stop the whole block being written."""
     kept = {}
-    for tag, value in tags.items():
-        trial = Image.Exif()
-        # Pillow reads text as Latin-1 but writes it as ASCII; as bytes it passes unchanged.
-        trial[tag] = value.encode("latin-1", "replace") if isinstance(value, str) and not value.isascii() else value
-        try:
-            trial.tobytes()
-        except (struct.error, TypeError, ValueError, AttributeError):
-            continue
-        kept[tag] = trial[tag]
+    for tag in tags:
+        if is_safe_tag(TAGS.get(tag, "InteropVersion" if tag == 2 else "")):
+            value, trial = tags[tag], Image.Exif()
+            # Pillow reads text as Latin-1 but writes it as ASCII; as bytes it passes unchanged.
+            trial[tag] = value.encode("latin-1", "replace") if isinstance(value, str) and not value.isascii() else value
+            with suppress(struct.error, TypeError, ValueError, AttributeError):
+                if len(trial.tobytes()) <= LONGEST_VALUE:
+                    kept[tag] = trial[tag]
     return kept
 
 
-def public_exif(source: Image.Exif) -> Image.Exif:
-    exif = Image.Exif()
-    exif.update(writable({tag: source[tag] for tag in KEPT_TAGS if tag in source}))
-    camera = {tag: value for tag, value in source.get_ifd(IFD.Exif).items() if tag not in DROPPED_CAMERA_TAGS}
+def filter_exif(source: Image.Exif) -> Image.Exif:
+    exif, camera = Image.Exif(), filter_tags(source.get_ifd(IFD.Exif))
+    exif.update(filter_tags(source))
+    if IFD.Interop in source.get_ifd(IFD.Exif) and (interop := filter_tags(source.get_ifd(IFD.Interop))):
+        camera[IFD.Interop] = interop
     if camera:
-        exif[IFD.Exif] = writable(camera)
+        exif[IFD.Exif] = camera
     return exif
 
 
-def public_xmp(xmp: bytes, path: Path) -> bytes:
-    """Orientation goes too: it is written once, in EXIF."""
-
-    def dropped(name: str) -> bool:
-        return bool(PRIVATE_NAME.search(name)) or name.endswith("/tiff/1.0/}Orientation")
-
-    try:
-        parser = ElementTree.iterparse(io.BytesIO(xmp.strip(b"\0 \r\n")), ["start-ns"])
-        for _, (prefix, address) in parser:
-            if prefix and not re.fullmatch(r"ns\d+", prefix):
-                ElementTree.register_namespace(prefix, address)
-    except (ElementTree.ParseError, ValueError, LookupError):
-        log.warning("%s: its XMP notes are damaged and are left out", path)
-        return b""
-    root = parser.root  # type: ignore[attr-defined]
-    for element in list(root.iter()):
-        element.attrib = {name: value for name, value in element.attrib.items() if not dropped(name)}
-        element[:] = [child for child in element if not dropped(child.tag)]
-    return ElementTree.tostring(root, encoding="utf-8")
+def filter_iptc(iptc: bytes) -> Iterator[tuple[str, bytes]]:
+    """The name of each dataset that may stay, and all of its bytes, of which the first five are its header."""
+    start = 0
+    while iptc[start : start + 1] == b"\x1c" and start + 5 <= len(iptc):
+        record, number, length = struct.unpack_from(">BBH", iptc, start + 1)
+        if length & 0x8000:  # the length of the length
+            length = (digits := length & 0x7FFF) + int.from_bytes(iptc[start + 5 : start + 5 + digits])
+        if is_safe_tag(name := IPTC_NAMES.get((record, number), "")) and length <= LONGEST_VALUE:
+            yield name, iptc[start : start + 5 + length]
+        start += 5 + length
 
 
-def read_metadata(image: Image.Image, content: bytes, path: Path) -> Metadata:
+def imply_profile(metadata: Metadata, grey: bool) -> bytes | None:
+    """From the first that is there of code points, PNG's chunks and EXIF's tags."""
+    chunks, tags = metadata.png_colour, {**metadata.exif, **metadata.exif.get(IFD.Exif, {})}
+    if metadata.code_points and metadata.code_points != (2, 2):  # 2 is "unspecified"
+        return make_coded_profile(metadata.code_points, grey)
+    if b"sRGB" in chunks:
+        return None
+    if b"gAMA" in chunks or b"cHRM" in chunks:
+        points = [each / 1e5 for each in struct.unpack(">8I", chunks[b"cHRM"])] if b"cHRM" in chunks else SRGB
+        power = int.from_bytes(chunks.get(b"gAMA", b""))
+        return make_profile(points, 1e5 / power if power else None, grey)
+    if tags.get(Base.ColorSpace) == 1:
+        return None
+    if tags.get(Base.ColorSpace) == 2 or tags.get(IFD.Interop, {}).get(Base.InteropIndex) == "R03":
+        return make_profile(ADOBE_RGB, ADOBE_GAMMA, grey)
+    with suppress(KeyError, TypeError, ValueError):
+        points = [float(each) for each in (*tags[Base.WhitePoint], *tags[Base.PrimaryChromaticities])]
+        return make_profile(points, float(tags.get(Base.Gamma, 0)) or None, grey)
+    return None
+
+
+def read_metadata(image: Image.Image, content: bytes = b"", more_xmp: bytes = b"", **known: Any) -> Metadata:
+    """Of a loaded image and its file's `content`. `known` are fields that Pillow does not read."""
     info, exif = image.info, image.getexif()
-    chunks = png_chunks(content) if image.format == "PNG" else ()
-    png_colour = {kind: chunk[8:-4] for kind, chunk in chunks if kind in PNG_COLOUR_CHUNKS}
-    offset = code_points_offset(content) if image.format in ("HEIF", "AVIF") else None
-    code_points = (content[offset + 1], content[offset + 3]) if offset else tuple(png_colour.get(b"cICP", b"")[:2])
-    texts = getattr(image, "text", {})
-    xmp = info.get("xmp") or b""
-    return Metadata(
-        exif=public_exif(exif),
+    if content and image.format == "PNG":
+        known["png_colour"] = {kind: chunk[8:-4] for kind, chunk in split_png(content) if kind in PNG_COLOUR_CHUNKS}
+        known["code_points"] = tuple(known["png_colour"].get(b"cICP", b"")[:2]) or None
+    packet = info.get("xmp") or b""
+    xmp = read_xmp(packet.encode() if isinstance(packet, str) else bytes(packet), more_xmp)
+    datasets = list(filter_iptc(known.pop("iptc", None) or info.get("photoshop", {}).get(IPTC_RESOURCE, b"")))
+    texts = {key: text for key, text in getattr(image, "text", {}).items() if is_safe_tag(key)}
+    encoding = "utf-8" if "CodedCharacterSet" in dict(datasets) else "cp1252"
+    notes = [*texts.items(), *((name, dataset[5:].decode(encoding, "replace")) for name, dataset in datasets)]
+    for name, (target, array) in XMP_CREDITS.items():
+        if found := ["".join(filter(str.isprintable, text.replace("\n", " "))) for key, text in notes if key == name]:
+            add_property(xmp, target, *found, array=array)
+    metadata = Metadata(
+        exif=filter_exif(exif),
         icc_profile=info.get("icc_profile") or None,
-        xmp=public_xmp(xmp.encode() if isinstance(xmp, str) else bytes(xmp), path) if xmp else b"",
-        iptc=info.get("photoshop", {}).get(IPTC_RESOURCE, b""),
+        xmp=xmp,
+        iptc=b"".join(dataset for _, dataset in datasets),
         dpi=info.get("dpi") if image.format != "TIFF" or Base.XResolution in exif else None,
-        texts={key: text for key, text in texts.items() if not PRIVATE_NAME.search(key) and "adobe.xmp" not in key},
-        comment=info.get("comment", b"") if image.format in ("JPEG", "MPO", "GIF") else b"",
-        png_colour=png_colour,
-        code_points=code_points or None,  # type: ignore[arg-type]
+        texts=texts,
+        **known,
     )
+    if metadata.icc_profile or image.mode == "CMYK":
+        return metadata
+    grey = image.mode != "P" and Image.getmodebase(image.mode) == "L"
+    return replace(metadata, icc_profile=imply_profile(metadata, grey), profile_is_implied=True)

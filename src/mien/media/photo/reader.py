@@ -1,10 +1,9 @@
 """Reading a photo or an animation, as its file holds it."""
 
 import io
-import logging
-import struct
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,19 +12,23 @@ from typing import Any
 import cv2
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageMode, ImageSequence, JpegImagePlugin, UnidentifiedImageError
-from PIL.ExifTags import IFD, Base
+from PIL import Image, ImageMode, JpegImagePlugin, UnidentifiedImageError
+from PIL.ExifTags import Base
 
 from mien.errors import FileError, blame
 from mien.media.canvas import Canvas, Fill, Frame
+from mien.media.photo import heif, jpeg, tiff
+from mien.media.photo.boxes import Container, read_container
+from mien.media.photo.gain_map import GainMap
 from mien.media.photo.metadata import Metadata, read_metadata
-
-log = logging.getLogger(__name__)
+from mien.media.photo.unsupported import refuse_unsupported
 
 MOST_PIXELS = 300_000_000  # over all the frames of an animation
 STRIP_PIXELS = 2**17
 FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
-DECODING_ERRORS = (ValueError, SyntaxError, EOFError, RuntimeError, MemoryError, struct.error, cv2.error)
+DECODING_ERRORS = (Exception,)  # on a damaged file, decoders raise errors of every kind
+# Signs of what a file holds beside its picture. Each begins with fixed bytes, which are quick to search for.
+EXTRAS = {"motion clip": rb"ftyp(mp4[12]|isom|iso[2-9]|qt  )", "depth map": rb"epth(map|Map|Data)"}
 # How each EXIF orientation turns stored pixels upright.
 TURNS = {
     **{2: [[-1, 0], [0, 1]], 3: [[-1, 0], [0, -1]], 4: [[1, 0], [0, -1]], 5: [[0, 1], [1, 0]]},
@@ -43,6 +46,11 @@ class Page:
     alpha: np.ndarray | None = None
     milliseconds: float = 0
     original: np.ndarray | None = None  # kept for palette pictures, so that the colours of unedited pixels come first
+    face: np.ndarray | None = None  # (N, 2) landmarks, within which a palette spends more of its colours
+
+    @property
+    def samples(self) -> np.ndarray:
+        return self.pixels if self.alpha is None else np.dstack([self.pixels, self.alpha])
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +61,8 @@ class Photo:
     bits: int = 8
     loop: int | None = None
     coding: dict[str, Any] = field(default_factory=dict)  # how to compress it again in the same format
+    gain_map: GainMap | None = None
+    left_out: tuple[str, ...] = ()  # what else the file held, which would show the face unedited
 
     @property
     def turn(self) -> np.ndarray:
@@ -80,10 +90,9 @@ class Photo:
             size_wh = pixels.shape[1::-1]
             alpha = None if page.alpha is None else cv2.resize(page.alpha, size_wh, interpolation=cv2.INTER_CUBIC)
             pages.append(Page(pixels, alpha, page.milliseconds))
-        camera = self.metadata.exif.get(IFD.Exif, {})
-        for tag in camera.keys() & {Base.ExifImageWidth, Base.ExifImageHeight}:
-            del camera[tag]
-        return replace(self, pages=pages)
+        metadata = self.metadata.change_exif({}, dict.fromkeys((Base.ExifImageWidth, Base.ExifImageHeight)))
+        gain_map = self.gain_map and self.gain_map.enlarge(scale, pages[0].pixels)
+        return replace(self, pages=pages, metadata=metadata, gain_map=gain_map)
 
 
 @contextmanager
@@ -102,6 +111,7 @@ def too_large(path: Path) -> FileError:
 def photo_format(path: Path) -> str | None:
     """By content, whatever the name says."""
     with decoding(path):
+        refuse_unsupported(path)
         try:
             with Image.open(path, formats=FORMATS) as image:
                 return "JPEG" if image.format == "MPO" else image.format
@@ -109,7 +119,7 @@ def photo_format(path: Path) -> str | None:
             return None
 
 
-def page_of_array(samples: np.ndarray, has_alpha: bool, milliseconds: float = 0, palette: bool = False) -> Page:
+def convert_array(samples: np.ndarray, has_alpha: bool, milliseconds: float = 0, palette: bool = False) -> Page:
     samples = samples.reshape(*samples.shape[:2], -1)
     pixels = np.require(samples[..., :-1] if has_alpha else samples, requirements=["C", "W"])
     return Page(
@@ -117,7 +127,7 @@ def page_of_array(samples: np.ndarray, has_alpha: bool, milliseconds: float = 0,
     )
 
 
-def array_of(image: Image.Image) -> np.ndarray:
+def copy_samples(image: Image.Image) -> np.ndarray:
     """Of 8-bit samples. It is filled in strips, since `np.array` would make three whole copies."""
     width, height = image.size
     samples, rows = np.empty((height, width, len(image.getbands())), np.uint8), max(STRIP_PIXELS // max(width, 1), 1)
@@ -126,55 +136,52 @@ def array_of(image: Image.Image) -> np.ndarray:
     return samples
 
 
-def page_of_image(image: Image.Image, palette: bool = False) -> Page:
+def convert_image(image: Image.Image, palette: bool = False) -> Page:
     if image.mode.startswith("I;16"):
-        return page_of_array(np.array(image).astype(np.uint16), has_alpha=False)
+        return convert_array(np.array(image).astype(np.uint16), has_alpha=False)
     if image.mode in ("I", "F", "LAB"):
         raise ValueError("32-bit and Lab pixels are not supported")
     has_alpha = image.has_transparency_data
     grey = image.mode != "P" and ImageMode.getmode(image.mode).basemode == "L"
     mode = "CMYK" if image.mode == "CMYK" else ("L" if grey else "RGB") + "A" * has_alpha
-    samples = array_of(image if image.mode == mode else image.convert(mode))
-    return page_of_array(samples, has_alpha, image.info.get("duration", 0), palette)
+    samples = copy_samples(image if image.mode == mode else image.convert(mode))
+    return convert_array(samples, has_alpha, image.info.get("duration", 0), palette)
 
 
-def bits_of(image: Image.Image, content: bytes) -> int:
+def count_bits(image: Image.Image, content: bytes, container: Container | None) -> int:
     if image.format == "PNG":
         return max(content[24], 8)
     if image.format == "TIFF":
         return int(np.max(image.getexif().get(Base.BitsPerSample, 8), initial=8))
-    if image.format == "AVIF":
-        flags = content[content.index(b"av1C") + 6]
+    if image.format == "AVIF" and container:
+        flags = heif.get_property(container.primary, b"av1C")[2]
         return 8 if not flags & 0x40 else 12 if flags & 0x20 else 10
     return int(image.info.get("bit_depth", 8))
 
 
-def header_first(avif: bytes) -> bytes:
-    """OpenCV looks for the header only near the start, where a signed file has its manifest. No offset moves."""
-    second = int.from_bytes(avif[:4])
-    third = second + int.from_bytes(avif[second : second + 4])
-    fourth = third + int.from_bytes(avif[third : third + 4])
-    if avif[third + 4 : third + 8] != b"meta":
-        return avif
-    return b"".join([avif[:second], avif[third:fourth], avif[second:third], avif[fourth:]])
-
-
-def deep_page(image: Image.Image, content: bytes, bits: int) -> Page:
+def decode_deep(image: Image.Image, content: bytes, container: Container | None, bits: int) -> Page:
     """Pillow would cut these to 8 bits."""
+    if image.format in ("PNG", "AVIF") and getattr(image, "n_frames", 1) > 1:
+        raise ValueError(f"animations of {bits} bits are not supported")
     if image.format == "HEIF":
-        heif = pillow_heif.open_heif(content, convert_hdr_to_8bit=False)
-        return page_of_array(np.array(heif)[:, : heif.size[0]], heif.has_alpha)
-    content = header_first(content) if image.format == "AVIF" else content
-    samples = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if samples is None or samples.dtype != np.uint16 or image.mode == "CMYK":
+        picture = pillow_heif.open_heif(content, convert_hdr_to_8bit=False)
+        return convert_array(np.array(picture)[:, : picture.size[0]], picture.has_alpha)
+    if container:
+        from mien.media.photo.deep_avif import decode_avif  # other photos do not pay for loading FFmpeg
+
+        samples = decode_avif(container)
+        return convert_array(samples, samples.shape[2] in (2, 4))
+    buffer, span = np.frombuffer(content, np.uint8), (image.tell(), image.tell() + 1)
+    decoded = cv2.imdecodemulti(buffer, cv2.IMREAD_UNCHANGED, range=span)[1]
+    if not decoded or decoded[0].dtype != np.uint16 or image.mode == "CMYK":
         raise ValueError(f"this kind of {bits}-bit {image.mode} is not supported")
-    samples = samples.reshape(*samples.shape[:2], -1)
+    samples = np.atleast_3d(decoded[0])
     grey_with_alpha = image.format == "PNG" and content[25] == 4
     order = [0, 3] if grey_with_alpha else [2, 1, 0, 3][: samples.shape[2]] if samples.shape[2] > 2 else slice(None)
-    return page_of_array(np.left_shift(samples[..., order], 16 - bits), samples.shape[2] in (2, 4))
+    return convert_array(samples[..., order], samples.shape[2] in (2, 4))
 
 
-def coding_of(image: Image.Image, content: bytes) -> dict[str, Any]:
+def read_coding(image: Image.Image, content: bytes) -> dict[str, Any]:
     if isinstance(image, JpegImagePlugin.JpegImageFile):
         # With the same tables, blocks away from the face come out almost as they went in.
         progressive = bool(image.info.get("progressive"))
@@ -189,26 +196,66 @@ def coding_of(image: Image.Image, content: bytes) -> dict[str, Any]:
     return {"palette": image.mode == "P"}
 
 
+def list_pages(image: Image.Image, content: bytes) -> Sequence[int]:
+    """Pillow's numbers for the frames that are the photo, and not previews, depth maps or the like."""
+    if image.format in ("JPEG", "MPO", "HEIF"):
+        return [image.tell()]
+    if image.format == "TIFF":
+        directories = tiff.read_directories(io.BytesIO(content))
+        return [number for number, tags in enumerate(directories) if tiff.is_page(tags)] or [0]
+    # An animated PNG may begin with a still, for readers that cannot play it.
+    return range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
+
+
+def read_file_metadata(image: Image.Image, content: bytes, container: Container | None) -> Metadata:
+    if container:
+        return read_metadata(image, **heif.read_colour_tags(container))
+    if image.format == "TIFF":
+        return read_metadata(image, iptc=tiff.read_iptc(next(tiff.read_directories(io.BytesIO(content)))))
+    return read_metadata(image, content, jpeg.read_extended_xmp(content))
+
+
+def add_extras(photo: Photo, image: Image.Image, content: bytes, container: Container | None) -> Photo:
+    """Keep the gain map of a JPEG, HEIF or AVIF, and note what else it holds."""
+    left_out = [name for name, sign in EXTRAS.items() if re.search(sign, content)]
+    base, exif = photo.pages[0].pixels, image.getexif()
+    try:
+        gain_map, others = (
+            heif.read_extras(container, exif, base) if container else jpeg.read_extras(content, exif, base)
+        )
+    except DECODING_ERRORS:
+        return replace(photo, left_out=(*left_out, "damaged extra pictures"))
+    if others > ("depth map" in left_out):
+        left_out.append("extra pictures")
+    elif not gain_map and b"hdrgm:Version" in (image.info.get("xmp") or b""):
+        left_out.append("damaged gain map")
+    return replace(photo, gain_map=gain_map, left_out=tuple(left_out))
+
+
 def read_photo(path: Path) -> Photo:
     with decoding(path):
+        refuse_unsupported(path)
         content = path.read_bytes()
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             kind = "JPEG" if image.format == "MPO" else str(image.format)
-            # Further pictures in a JPEG or a HEIF are previews, depth maps and the like.
-            count = 1 if kind in ("JPEG", "HEIF") else getattr(image, "n_frames", 1)
-            if image.width * image.height * count > MOST_PIXELS:
-                raise too_large(path)
-            bits, coding, loop = bits_of(image, content), coding_of(image, content), image.info.get("loop")
-            image.load()  # Pillow turns a TIFF upright as it loads, and only then drops the tag
-            metadata = read_metadata(image, content, path)
-            if bits > 8 and not image.mode.startswith("I"):
-                if count > 1:
-                    raise ValueError(f"several {bits}-bit pictures in one file are not supported")
-                return Photo([deep_page(image, content, bits)], kind, metadata, bits, loop, coding)
-            pages, palette = [], image.mode == "P" or kind == "GIF"
-            for frame in ImageSequence.Iterator(image) if count > 1 else [image]:
-                if frame.width * frame.height * count > MOST_PIXELS:
+            container = read_container(content) if kind in ("HEIF", "AVIF") else None
+            coding, loop, numbers = read_coding(image, content), image.info.get("loop"), list_pages(image, content)
+            pages: list[Page] = []
+            palette, most_bits = image.mode == "P" or kind == "GIF", 8
+            for number in numbers:
+                image.seek(number)
+                if image.width * image.height * len(numbers) > MOST_PIXELS:
                     raise too_large(path)
-                frame.load()
-                pages.append(page_of_image(frame, palette))
-            return Photo(pages, kind, metadata, bits, loop, coding)
+                bits = count_bits(image, content, container)
+                image.load()  # Pillow turns a TIFF upright as it loads, and only then drops the tag
+                if not pages:
+                    metadata = read_file_metadata(image, content, container)
+                is_cut = bits > 8 and not image.mode.startswith(("I", "F"))
+                page = decode_deep(image, content, container, bits) if is_cut else convert_image(image, palette)
+                if not (kind == "TIFF" and pages and tiff.is_thumbnail(page.pixels, of=pages[-1].pixels)):
+                    pages.append(page)
+                    most_bits = max(most_bits, bits)
+            if kind == "TIFF" and len(pages) > 1 and tiff.is_thumbnail(pages[0].pixels, of=pages[1].pixels):
+                del pages[0]
+            photo = Photo(pages, kind, metadata, most_bits, loop, coding)
+            return add_extras(photo, image, content, container) if container or kind == "JPEG" else photo

@@ -7,16 +7,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import pillow_heif
 from PIL import Image, ImageCms
-from PIL.ExifTags import IFD, Base
+from PIL.ExifTags import Base
 
 from mien.errors import FileError, blame
-from mien.media.photo.metadata import code_points_offset, png_chunks
-from mien.media.photo.palette import palette_image, write_gif
+from mien.media.colours import HLG, PQ, photo_colours
+from mien.media.photo.heif import finish_file
+from mien.media.photo.jpeg import encode_jpeg
+from mien.media.photo.metadata import split_png
+from mien.media.photo.palette import index_page, make_palette_image, write_gif
+from mien.media.photo.profiles import make_coded_profile
 from mien.media.photo.reader import DECODING_ERRORS, Page, Photo
+from mien.media.photo.tiff import encode_tiff
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +32,13 @@ PHOTO_SUFFIXES = {
     **{".png": "PNG", ".webp": "WEBP", ".avif": "AVIF", ".bmp": "BMP", ".gif": "GIF"},
 }
 HOLD_DEPTH = ("PNG", "TIFF", "HEIF", "AVIF")
+HOLD_HDR = ("PNG", "HEIF", "AVIF")
 HOLD_PAGES = ("GIF", "PNG", "WEBP", "AVIF", "TIFF")
 HOLD_INK = ("JPEG", "TIFF")
 HOLD_NO_ALPHA = ("JPEG", "BMP")
-HOLD_NO_NOTES = ("BMP", "GIF")
+HOLD_NO_METADATA = ("BMP", "GIF")
+CREDIT_TAGS = {Base.Artist, Base.Copyright}
+MOST_BITS = {"HEIF": 12, "AVIF": 10}
 LONGEST_SIDES = {"WEBP": 16383, "JPEG": 65500, "GIF": 65535}
 DEFAULT_QUALITY = {"JPEG": 95, "WEBP": 95, "HEIF": 70, "AVIF": 90}
 # The defaults take many times as long, for files a little smaller.
@@ -46,109 +53,142 @@ def check_fits(photo: Photo, path: Path, scale: int) -> None:
         raise FileError(path, f"{kind} cannot hold a side over {LONGEST_SIDES[kind]} px")
 
 
-def each_layer(photo: Photo, change: Callable[[np.ndarray], np.ndarray]) -> list[Page]:
-    def changed(layer: np.ndarray | None) -> Any:
+def map_layers(photo: Photo, change: Callable[[np.ndarray], np.ndarray]) -> list[Page]:
+    def apply(layer: np.ndarray | None) -> Any:
         return None if layer is None else change(layer)
 
     return [
-        Page(change(page.pixels), changed(page.alpha), page.milliseconds, changed(page.original))
+        replace(page, pixels=change(page.pixels), alpha=apply(page.alpha), original=apply(page.original))
         for page in photo.pages
     ]
 
 
-def upright(photo: Photo) -> Photo:
+def turn_upright(photo: Photo) -> Photo:
     x_step, y_step = photo.turn.sum(axis=1).astype(int)
-    pages = each_layer(photo, lambda layer: (layer if photo.turn[0, 0] else layer.swapaxes(0, 1))[::y_step, ::x_step])
-    photo.metadata.exif.pop(Base.Orientation, None)
-    return replace(photo, pages=pages)
+
+    def turn(layer: np.ndarray) -> np.ndarray:
+        return (layer if photo.turn[0, 0] else layer.swapaxes(0, 1))[::y_step, ::x_step]
+
+    gain_map = photo.gain_map and replace(photo.gain_map, pixels=turn(photo.gain_map.pixels))
+    metadata = photo.metadata.change_exif({Base.Orientation: None})
+    return replace(photo, pages=map_layers(photo, turn), metadata=metadata, gain_map=gain_map)
 
 
-def image_of(page: Page) -> Image.Image:
+def make_image(page: Page) -> Image.Image:
     if page.pixels.shape[2] == 4:
         return Image.frombytes("CMYK", page.pixels.shape[1::-1], page.pixels.tobytes())
-    samples = samples_of(page)
+    samples = page.samples
     return Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
-
-
-def samples_of(page: Page) -> np.ndarray:
-    return page.pixels if page.alpha is None else np.dstack([page.pixels, page.alpha])
 
 
 def in_srgb(photo: Photo) -> Photo:
     """For a format that cannot hold the picture's profile, or the kind of pixel that it describes."""
     pages, profile = [], photo.metadata.icc_profile
     for page in photo.pages:
-        image = image_of(Page(page.pixels))
+        image = make_image(Page(page.pixels))
         if profile:
-            image = (
-                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
-        pages.append(Page(np.asarray(image.convert("RGB")), page.alpha, page.milliseconds))
-    return replace(photo, pages=pages, metadata=replace(photo.metadata, icc_profile=None))
+            srgb = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
+        pages.append(replace(page, pixels=np.asarray(image.convert("RGB")), original=None))
+    return replace(photo, pages=pages, metadata=photo.metadata.drop_colour_space())
 
 
-def fitted(photo: Photo, kind: str, path: Path) -> Photo:
+def reduce_depth(photo: Photo) -> Photo:
+    def reduce(layer: np.ndarray) -> np.ndarray:
+        return layer if layer.dtype == np.uint8 else np.rint(layer / np.float32(257)).astype(np.uint8)
+
+    return replace(photo, bits=8, pages=map_layers(photo, reduce))
+
+
+def tone_map(photo: Photo) -> Photo:
+    """From PQ or HLG to 8-bit sRGB."""
+    first = photo.pages[0].pixels
+    colours = photo_colours(first.shape[2], np.iinfo(first.dtype).max, photo.transfer)
+    pages = [replace(page, pixels=colours.to_rgb(page.pixels), original=None) for page in photo.pages]
+    metadata = replace(photo.metadata, icc_profile=make_coded_profile(photo.metadata.code_points or (1, 13)))
+    return in_srgb(reduce_depth(replace(photo, pages=pages, metadata=metadata)))
+
+
+def fit_colours(photo: Photo, kind: str, path: Path) -> Photo:
+    channels, is_hdr = photo.pages[0].pixels.shape[2], photo.transfer in (PQ, HLG)
+    holds_depth = kind in HOLD_DEPTH and (len(photo.pages) == 1 or kind == "TIFF")
+    if is_hdr and kind not in HOLD_HDR:
+        log.warning("%s: %s cannot hold this kind of HDR, so it is tone-mapped", path, kind)
+        return tone_map(photo)
+    if photo.bits > 8 and not holds_depth:
+        log.warning("%s: is written with 8 bits, not %d", path, photo.bits)
+        photo = reduce_depth(photo)
+    elif photo.bits > (most := MOST_BITS.get(kind, 16)):
+        log.warning("%s: is written with %d bits, not %d", path, most, photo.bits)
+    metadata = photo.metadata
+    loses_profile = kind in HOLD_NO_METADATA or (channels == 1 and kind == "WEBP")
+    if (channels == 4 and kind not in HOLD_INK) or (metadata.icc_profile and loses_profile):
+        log.warning("%s: colours are converted to sRGB, which %s can hold", path, kind)
+        return in_srgb(photo)
+    # The tags that implied the profile are enough where they were, or where code points can be written.
+    is_coded = kind in HOLD_HDR and metadata.code_points and 2 not in metadata.code_points
+    if metadata.profile_is_implied and (kind == photo.format or is_coded):
+        return replace(photo, metadata=replace(metadata, icc_profile=None))
+    return photo
+
+
+def fit_gain_map(photo: Photo, kind: str, path: Path) -> Photo:
+    if (gain_map := photo.gain_map) is None:
+        return photo
+    if not gain_map.suits(kind) or (photo.transfer in (PQ, HLG) and kind not in HOLD_HDR):
+        log.warning("%s: %s cannot hold this photo's HDR gain map; keep its format to keep that", path, kind)
+        return replace(photo, gain_map=None)
+    metadata = photo.metadata.change_exif({}, {Base.MakerNote: gain_map.maker_note or None})
+    return replace(photo, metadata=metadata, gain_map=gain_map.follow(photo.pages[0].pixels))
+
+
+def fit_format(photo: Photo, kind: str, path: Path) -> Photo:
     """The nearest picture that the format can hold. What is given up is logged."""
-    channels = photo.pages[0].pixels.shape[2]
-    if photo.bits > 8 and kind not in HOLD_DEPTH:
-        log.warning("%s: %s holds 8 bits, not %d", path, kind, photo.bits)
-        photo = replace(
-            photo, bits=8, pages=each_layer(photo, lambda layer: np.rint(layer / np.float32(257)).astype(np.uint8))
-        )
+    if photo.left_out:
+        log.warning("%s: leaves out what would show the face unedited: %s", path, ", ".join(photo.left_out))
+    photo = fit_colours(fit_gain_map(photo, kind, path), kind, path)
     if photo.pages[0].alpha is not None and kind in HOLD_NO_ALPHA:
         log.warning("%s: %s holds no transparency, so the picture is laid on white", path, kind)
         page = photo.pages[0]
         cover = np.asarray(page.alpha)[..., None] / np.float32(255)
         photo = replace(photo, pages=[Page(np.rint(page.pixels * cover + 255 * (1 - cover)).astype(np.uint8))])
-    loses_profile = kind in HOLD_NO_NOTES or (channels == 1 and kind == "WEBP")
-    if (channels == 4 and kind not in HOLD_INK) or (photo.metadata.icc_profile and loses_profile):
-        log.warning("%s: colours are converted to sRGB, which %s can hold", path, kind)
-        photo = in_srgb(photo)
+    if kind in HOLD_NO_METADATA and (len(photo.metadata.xmp) or photo.metadata.exif.keys() & CREDIT_TAGS):
+        log.warning("%s: %s holds no date, copyright or credit", path, kind)
     # Readers disagree on whether to turn these, so the pixels themselves are turned.
-    return upright(photo) if kind in (*HOLD_NO_NOTES, "HEIF", "AVIF", "TIFF") else photo
+    return turn_upright(photo) if kind in (*HOLD_NO_METADATA, "HEIF", "AVIF", "TIFF") else photo
 
 
-def pillow_bytes(photo: Photo, kind: str, quality: int | None) -> bytes:
-    notes, coding = photo.metadata, photo.coding if kind == photo.format else {}
-    blocks = {"exif": notes.exif_bytes, "icc_profile": notes.icc_profile, "xmp": notes.xmp, "dpi": notes.dpi}
-    options: dict[str, Any] = {name: block for name, block in blocks.items() if block}
+def choose_options(photo: Photo, kind: str, quality: int | None) -> dict[str, Any]:
+    """For Pillow's `save`."""
+    metadata, coding = photo.metadata, photo.coding if kind == photo.format else {}
+    blocks = {"exif": metadata.exif_bytes, "icc_profile": metadata.icc_profile, "dpi": metadata.dpi}
+    options: dict[str, Any] = {name: block for name, block in blocks.items() if block} | {"xmp": metadata.xmp_bytes}
     if kind in DEFAULT_QUALITY:
-        options["quality"] = quality or DEFAULT_QUALITY[kind]
+        options |= {"quality": quality or DEFAULT_QUALITY[kind], **FAST_CODING.get(kind, {})}
     if kind == "JPEG":
-        options |= {"subsampling": 0, "comment": notes.comment, "extra": notes.jpeg_iptc_segment()}
-        if coding and not quality:
-            options |= coding | {"quality": -1}
+        options |= coding | {"quality": -1} if coding and not quality else {"subsampling": 0}
     elif kind == "WEBP" and not quality and coding.get("lossless", photo.format in ("PNG", "TIFF", "BMP", "GIF")):
         options |= {"lossless": True, "exact": True, "quality": 50}
-    elif kind in FAST_CODING:
-        options |= FAST_CODING[kind]
     elif kind == "PNG":
-        options |= {"pnginfo": notes.png_info(), "compress_level": 3}
-    elif kind == "TIFF":
-        # Pillow compresses through libtiff, which cannot write the block that holds the capture date.
-        tags = dict(notes.exif) | ({int(Base.XMLPacket): notes.xmp} if notes.xmp else {})
-        options |= {"exif": b"", "tiffinfo": tags, "compression": None if IFD.Exif in tags else "tiff_adobe_deflate"}
-    use_palette = coding.get("palette") and len(photo.pages) == 1
-    first, *others = (palette_image(page) if use_palette else image_of(page) for page in photo.pages)
-    if others:
+        options |= {"pnginfo": metadata.png_info, "compress_level": 3}
+    elif kind == "HEIF" and metadata.code_points:
+        names = ("color_primaries", "transfer_characteristics", "matrix_coefficients", "full_range_flag")
+        options |= dict(zip(names, (*metadata.code_points, 6, 1), strict=True))
+    if len(photo.pages) > 1:
         delays = [round(page.milliseconds) for page in photo.pages]
-        options |= {
-            "save_all": True,
-            "append_images": others,
-            "duration": delays,
-            "loop": 1 if photo.loop is None else photo.loop,
-        }
-    file = io.BytesIO()
-    first.save(file, kind, **options)
+        options |= {"save_all": True, "duration": delays, "loop": 1 if photo.loop is None else photo.loop}
+    return options
+
+
+def encode_with_pillow(images: list[Image.Image], kind: str, options: dict[str, Any]) -> bytes:
+    images[0].save(file := io.BytesIO(), kind, **options, append_images=images[1:])
     return file.getvalue()
 
 
-def deep_png(photo: Photo, quality: int | None) -> bytes:
-    """FFmpeg's pixels, under the notes that Pillow writes for a picture of one pixel."""
+def encode_deep_png(samples: np.ndarray, template: bytes) -> bytes:
+    """FFmpeg's pixels, under the metadata of an 8-bit `template`."""
     import av
 
-    samples = samples_of(photo.pages[0])
     encoder = av.CodecContext.create("png", "w")
     encoder.height, encoder.width = samples.shape[:2]
     encoder.pix_fmt = ("gray16be", "ya16be", "rgb48be", "rgba64be")[samples.shape[2] - 1]
@@ -157,87 +197,50 @@ def deep_png(photo: Photo, quality: int | None) -> bytes:
     rows = np.frombuffer(frame.planes[0], ">u2").reshape(encoder.height, -1)  # type: ignore[call-overload]
     rows[:, : samples[0].size] = samples.reshape(encoder.height, -1)
     content = b"".join(bytes(packet) for packet in [*encoder.encode(frame), *encoder.encode(None)])
-    dot = pillow_bytes(replace(photo, pages=[Page(np.zeros((1, 1, 3), np.uint8))]), "PNG", None)
-    header, *body = (chunk for kind, chunk in png_chunks(content) if kind in (b"IHDR", b"IDAT", b"IEND"))
-    notes = [chunk for kind, chunk in png_chunks(dot) if kind not in (b"IHDR", b"IDAT", b"IEND")]
-    return b"".join([content[:8], header, *notes, *body])
+    header, *body = (chunk for kind, chunk in split_png(content) if kind in (b"IHDR", b"IDAT", b"IEND"))
+    metadata = [chunk for kind, chunk in split_png(template) if kind not in (b"IHDR", b"IDAT", b"IEND")]
+    return b"".join([content[:8], header, *metadata, *body])
 
 
-def deep_tiff(photo: Photo, quality: int | None) -> bytes:
-    import tifffile
+def encode_deep(photo: Photo, kind: str, options: dict[str, Any]) -> bytes:
+    page = photo.pages[0]
+    if kind == "HEIF":
+        samples, file = page.samples, io.BytesIO()
+        mode = ("I;16", "LA;16", "RGB;16", "RGBA;16")[samples.shape[2] - 1]
+        depth = 10 if photo.bits <= 10 else MOST_BITS[kind]
+        pillow_heif.encode(mode, samples.shape[1::-1], samples.tobytes(), file, bit_depth=depth, **options)
+        return file.getvalue()
+    template = encode_with_pillow([Image.new("RGB" if page.alpha is None else "RGBA", (2, 2))], kind, options)
+    if kind == "PNG":
+        return encode_deep_png(page.samples, template)
+    from mien.media.photo.deep_avif import encode_avif  # other photos do not pay for loading FFmpeg
 
-    page, notes, file = photo.pages[0], photo.metadata, io.BytesIO()
-    tags = {**notes.exif, **notes.exif.get(IFD.Exif, {})}
-    names = (Base.Make, Base.Model, Base.DateTime, Base.DateTimeOriginal, Base.Artist, Base.Copyright)
-    extra: list[Any] = [(int(tag), "s", 0, tags[tag], True) for tag in names if tag in tags]
-    if notes.xmp:
-        extra.append((int(Base.XMLPacket), "B", len(notes.xmp), notes.xmp, True))
-    tifffile.imwrite(
-        file,
-        np.stack([samples_of(each) for each in photo.pages]).squeeze(),
-        photometric="rgb" if page.pixels.shape[2] == 3 else "minisblack",
-        extrasamples=None if page.alpha is None else ["unassalpha"],
-        compression="zlib",
-        predictor=True,
-        iccprofile=notes.icc_profile,
-        resolution=notes.dpi and (float(notes.dpi[0]), float(notes.dpi[1])),
-        description=tags.get(Base.ImageDescription),
-        metadata=None,
-        software=False,
-        extratags=extra,
-    )
-    return file.getvalue()
+    return encode_avif(page.pixels, page.alpha, photo.metadata.code_points or (2, 2), template, options["quality"])
 
 
-def deep_heif(photo: Photo, quality: int | None) -> bytes:
-    samples, notes, file = samples_of(photo.pages[0]), photo.metadata, io.BytesIO()
-    mode = ("I;16", "LA;16", "RGB;16", "RGBA;16")[samples.shape[2] - 1]
-    pillow_heif.encode(
-        mode,
-        samples.shape[1::-1],
-        samples.tobytes(),
-        file,
-        quality=quality or DEFAULT_QUALITY["HEIF"],
-        bit_depth=min(photo.bits, 12),
-        exif=notes.exif_bytes or None,
-        xmp=notes.xmp or None,
-        icc_profile=notes.icc_profile,
-        **FAST_CODING["HEIF"],
-    )
-    return file.getvalue()
-
-
-def deep_avif(photo: Photo, quality: int | None) -> bytes:
-    samples, notes, bits = samples_of(photo.pages[0]), photo.metadata, min(photo.bits, 12)
-    order = ([0], [0, 0, 0, 1], [2, 1, 0], [2, 1, 0, 3])[samples.shape[2] - 1]
-    blocks = {
-        cv2.IMAGE_METADATA_EXIF: notes.exif_bytes.removeprefix(b"Exif\0\0"),
-        cv2.IMAGE_METADATA_XMP: notes.xmp,
-        cv2.IMAGE_METADATA_ICCP: notes.icc_profile,
-    }
-    present = {kind: np.frombuffer(block, np.uint8)[None] for kind, block in blocks.items() if block}
-    options = [cv2.IMWRITE_AVIF_DEPTH, bits, cv2.IMWRITE_AVIF_QUALITY, quality or DEFAULT_QUALITY["AVIF"]]
-    pixels = np.ascontiguousarray(samples[..., order] >> (16 - bits))
-    written, content = cv2.imencodeWithMetadata(".avif", pixels, list(present), list(present.values()), options)
-    if not written:
-        raise ValueError(f"OpenCV could not encode {bits}-bit AVIF")
-    return content.tobytes()
-
-
-DEEP_WRITERS = {"PNG": deep_png, "TIFF": deep_tiff, "HEIF": deep_heif, "AVIF": deep_avif}
+def encode_photo(photo: Photo, kind: str, quality: int | None) -> bytes:
+    pages, metadata = photo.pages, photo.metadata
+    has_palette = kind == photo.format and photo.coding.get("palette") and len(pages) == 1
+    if kind == "GIF":
+        write_gif(file := io.BytesIO(), pages, photo.loop)
+        return file.getvalue()
+    if kind == "TIFF":
+        if has_palette and pages[0].alpha is None:
+            indices, palette = index_page(pages[0])
+            return encode_tiff([(indices[..., None], False)], metadata, palette)
+        return encode_tiff([(page.samples, page.alpha is not None) for page in pages], metadata)
+    options = choose_options(photo, kind, quality)
+    if kind == "JPEG":
+        return encode_jpeg(make_image(pages[0]), metadata, photo.gain_map, options)
+    if photo.bits > 8:
+        content = encode_deep(photo, kind, options)
+    else:
+        content = encode_with_pillow(list(map(make_palette_image if has_palette else make_image, pages)), kind, options)
+    return finish_file(content, kind, metadata, photo.gain_map, FAST_CODING[kind]) if kind in FAST_CODING else content
 
 
 def photo_bytes(photo: Photo, path: Path, quality: int | None = None) -> bytes:
     """The content of a file in the format that `path`'s suffix names."""
     kind = PHOTO_SUFFIXES[path.suffix.lower()]
-    with blame(path, f"cannot be written as {kind}", ImageCms.PyCMSError, *DECODING_ERRORS):
-        photo = fitted(photo, kind, path)
-        if kind == "GIF":
-            write_gif(file := io.BytesIO(), photo.pages, photo.loop, photo.metadata.comment)
-            return file.getvalue()
-        content = DEEP_WRITERS[kind](photo, quality) if photo.bits > 8 else pillow_bytes(photo, kind, quality)
-    # These encoders label everything as sRGB.
-    if kind in ("HEIF", "AVIF") and photo.metadata.code_points and (offset := code_points_offset(content)):
-        primaries, transfer = photo.metadata.code_points
-        content = content[:offset] + bytes([0, primaries, 0, transfer]) + content[offset + 4 :]
-    return content
+    with blame(path, f"cannot be written as {kind}", *DECODING_ERRORS):
+        return encode_photo(fit_format(photo, kind, path), kind, quality)
