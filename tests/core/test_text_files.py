@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mien
 from mien.analysis.face_file import FaceFile
@@ -52,3 +53,14 @@ def test_a_face_file_reads_the_same_however_it_was_saved(saved, line, photo, tmp
     (path := tmp_path / "faces.jsonl").write_bytes(SAVED[saved](json.dumps(line) + "\n"))
     (face,) = FaceFile(path).frames_of(photo)[0]
     assert np.array_equal(face.landmarks, line["faces"][0]["landmarks"])
+
+
+@pytest.mark.parametrize(("size", "with_size"), [((640, 512), True), ((256, 320), True), ((64, 48), False)])
+def test_faces_of_another_picture_of_the_same_name_are_refused(size, with_size, line, photo, model, tmp_path):
+    fields = {name: value for name, value in line.items() if with_size or name not in ("width", "height")}
+    (faces := tmp_path / "faces.jsonl").write_text(json.dumps(fields | {"file": "IMG.png"}))
+    Image.open(photo).resize(size).save(other := tmp_path / "IMG.png")
+    with pytest.raises(mien.FileError, match="another size"):
+        mien.edit(other, model, faces=faces)
+    Image.open(photo).save(other)
+    assert mien.edit(other, model, faces=faces).exists()

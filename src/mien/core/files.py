@@ -8,16 +8,13 @@ import json
 import os
 import re
 import shutil
-import tempfile
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from mien.core.system import find_allowed_mode, set_mode
 from mien.errors import FileError, OutputExistsError, blame
-
-TRIAL_BYTES = 2**22  # more than a library writes at once
 
 
 def read_lines(path: Path) -> list[str]:
@@ -33,8 +30,7 @@ def name_draft(path: Path) -> Path:
 
 def create_private(path: Path) -> None:
     """Make sure that there is a file at `path`, and that only its owner can open it."""
-    with suppress(FileExistsError):  # not opened then: closing it would drop this process's locks on it
-        path.touch(0o600, exist_ok=False)
+    path.touch(0o600)
     set_mode(path, 0o600)
 
 
@@ -67,7 +63,7 @@ def rename_if_free(draft: Path, path: Path) -> None:
         draft.unlink()
 
 
-def publish(draft: Path, path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> None:
+def publish(draft: Path, path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = False) -> None:
     """Give a finished file its name. It reaches the disk first, or a power cut could leave the name on nothing."""
     with draft.open("rb+") as file:
         os.fsync(file.fileno())
@@ -99,23 +95,16 @@ def draft_of(path: Path, inputs: Sequence[Path] = ()) -> Iterator[Path]:
 
 
 @contextmanager
-def whole_file(path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> Iterator[Path]:
+def whole_file(path: Path, inputs: Sequence[Path] = (), *, overwrite: bool = False) -> Iterator[Path]:
     """A draft to write to, which becomes `path` only if the block finishes."""
     with draft_of(path, inputs) as draft:
         yield draft
         publish(draft, path, inputs, overwrite=overwrite)
 
 
-def write_whole(path: Path, content: bytes, inputs: Sequence[Path] = (), *, overwrite: bool = True) -> None:
+def write_whole(path: Path, content: bytes, inputs: Sequence[Path] = (), *, overwrite: bool = False) -> None:
     with whole_file(path, inputs, overwrite=overwrite) as draft:
         draft.write_bytes(content)
-
-
-def check_room(path: Path, size: int | None = None) -> None:
-    """Raise the system's own error if `path` cannot grow past `size`, by default its own. Libraries hide that error."""
-    with tempfile.TemporaryFile(dir=path.parent) as trial:
-        trial.seek(path.stat().st_size if size is None else size)
-        trial.write(bytes(TRIAL_BYTES))
 
 
 def check_empty(folder: Path) -> None:

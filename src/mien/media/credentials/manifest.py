@@ -14,9 +14,8 @@ from typing import Any, BinaryIO
 
 import c2pa
 
-from mien.core.files import check_room, create_private, draft_of, publish, write_whole
+from mien.core.files import create_private, draft_of, publish, write_whole
 from mien.errors import FileError, OutputExistsError, blame
-from mien.media.credentials.history import describe_credentials as describe_credentials
 from mien.media.credentials.history import write_summary
 from mien.media.credentials.ingredients import TITLE, Ingredient, read_ingredient
 from mien.media.credentials.keys import load_signer
@@ -38,7 +37,9 @@ def hash_whole_file(file: BinaryIO) -> dict[str, Any]:
 
 def check_room_to_sign(draft: Path, path: Path, size: int) -> None:
     """The library hides the system's errors. It works on copies in the temporary folder, which are gone by now."""
-    check_room(draft, size)
+    with tempfile.TemporaryFile(dir=draft.parent) as trial:
+        trial.seek(size)
+        trial.write(bytes(2**22))  # more than any manifest, so that a full disk or a size limit shows itself
     if shutil.disk_usage(temporary := tempfile.gettempdir()).free < 2 * size:
         raise FileError(path, f"cannot be signed (no space left in the temporary folder, {temporary})")
 
@@ -47,7 +48,7 @@ class Signer:
     """Signs outputs and gives them their names, so that no edit is ever seen without its manifest."""
 
     def __init__(
-        self, alterations: Sequence[str], certificate: Path | None, key: Path | None, *, overwrite: bool = True
+        self, alterations: Sequence[str], certificate: Path | None, key: Path | None, *, overwrite: bool = False
     ) -> None:
         self.overwrite = overwrite
         self.key, self.context = load_signer(certificate, key), c2pa.Context.from_dict(SETTINGS)
