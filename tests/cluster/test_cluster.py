@@ -171,6 +171,46 @@ def test_a_failed_run_goes_on_from_its_finished_segments(cluster, pair, alone, m
     assert_alike(output, alone)
 
 
+def test_a_cluster_goes_on_from_one_machine_and_decides_as_an_unbroken_run(
+    cluster, pair, model, photo, tmp_path, caplog
+):
+    def stop(label, done, total):
+        if done > 3:
+            raise KeyboardInterrupt
+
+    options = {"only": photo, "encoder": "ffv1"}
+    with pytest.raises(KeyboardInterrupt):
+        mien.edit(pair, model, tmp_path / "spread.mkv", progress=stop, **options)
+    with caplog.at_level("INFO", "mien"):
+        spread = mien.edit(pair, model, tmp_path / "spread.mkv", cluster=cluster, **options)
+    assert "resuming at" in caplog.text
+    assert_alike(spread, mien.edit(pair, model, tmp_path / "alone.mkv", **options))
+
+
+@pytest.mark.parametrize("name", ["interlaced.mp4", "growing.webm", "alpha.webm", "prores.mov"])
+def test_unusual_video_is_edited_as_on_one_machine(name, cluster, pair, model, tmp_path):
+    source, half = tmp_path / name, ("-i", pair, "-t", 2, "-g", 5, "-vf", "crop=224:224:0:0")
+    vp9 = "-c:v", "libvpx-vp9", "-deadline", "realtime", "-c:a", "libopus"
+    if name == "growing.webm":
+        ffmpeg(*half, "-s", "112x112", *vp9, tmp_path / "small.webm")
+        ffmpeg(*half, *vp9, tmp_path / "large.webm")
+        (tmp_path / "list").write_text("file small.webm\nfile large.webm")
+        ffmpeg("-f", "concat", "-i", tmp_path / "list", "-c", "copy", source)
+    else:
+        coding = {
+            "interlaced.mp4": ("-flags", "+ildct+ilme", "-top", 1),
+            "alpha.webm": ("-pix_fmt", "yuva420p", *vp9),
+            "prores.mov": ("-c:v", "prores_ks"),
+        }
+        ffmpeg(*half, *coding[name], source)
+    spread = mien.edit(source, model, tmp_path / "spread", quality=100, cluster=cluster)
+    alone = mien.edit(source, model, tmp_path / "alone", quality=100)
+    assert_alike(spread, alone)
+    for fact in ("codec_name", "pix_fmt", "field_order", "width", "tags"):
+        assert streams(spread, "v")[0].get(fact) == streams(alone, "v")[0].get(fact)
+    assert streams(spread, "v")[0]["width"] == 224
+
+
 def test_a_face_that_the_detector_has_lost_is_carried_over_a_join(cluster, pair, model, tmp_path, monkeypatch):
     follow = following.follow_faces
 
@@ -184,6 +224,7 @@ def test_a_face_that_the_detector_has_lost_is_carried_over_a_join(cluster, pair,
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+@pytest.mark.slow
 def test_an_excerpt_is_a_small_part_of_its_file_and_gives_the_same_frames(tmp_path, suffix):
     source = (tmp_path / "noise").with_suffix(suffix)
     ffmpeg(

@@ -1,5 +1,4 @@
 import os
-import resource
 import struct
 import zlib
 
@@ -7,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 from PIL import Image
-from support import ffmpeg, flat_model, run_mien
+from support import ffmpeg, flat_model, linux_only, run_mien
 
 import mien
 from mien.model_files.card import CARD_KEY
@@ -60,8 +59,12 @@ BAD_INPUTS = {
 }
 
 
+@linux_only
+@pytest.mark.slow
 @pytest.mark.parametrize("name", BAD_INPUTS)
 def test_a_bad_input_gives_one_line_and_no_output(name, photo, clip, model, tmp_path):
+    import resource
+
     make, cause = BAD_INPUTS[name]
     make(tmp_path / name, photo, clip)
     result = run_mien(
@@ -129,5 +132,6 @@ def test_a_card_cannot_steer_the_terminal(tmp_path):
 @pytest.mark.parametrize(
     "options", [("--strength", 3), ("--quality", 101), ("--start", 2, "--end", 1), ("--color", "x"), ("-o", "out.txt")]
 )
+@pytest.mark.slow
 def test_wrong_usage_exits_2(options, photo, model):
     assert run_mien("edit", photo, "--with", model, *options).returncode == 2

@@ -41,6 +41,7 @@ def test_a_morph_starts_and_ends_on_its_photos_and_passes_between(two, tmp_path)
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".webm"])
+@pytest.mark.slow
 def test_a_video_holds_eases_and_loops(suffix, two, tmp_path):
     result = run_mien(
         "morph",
@@ -88,6 +89,7 @@ def test_a_bad_photo_stops_a_morph_but_not_a_mean(two, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mean.jpg", "sky.png"]
 
 
+@pytest.mark.slow
 def test_a_group_photo_needs_only_or_faces(two, astronaut, tmp_path):
     other = cv2.resize(np.array(Image.open(two[1])), (256, 256))
     Image.fromarray(np.hstack([astronaut, other])).save(group := tmp_path / "group.png")
@@ -110,6 +112,7 @@ def test_every_signed_photo_becomes_an_ingredient(two, model, tmp_path):
 
 @settings(max_examples=5)
 @given(st.integers(0, 10**6))
+@pytest.mark.slow
 def test_no_warp_folds_even_between_crossed_points(astronaut, seed):
     points = landmarks(astronaut) / 320 + (0, 0.1)
     shaken = points + np.random.default_rng(seed).normal(0, 0.006, points.shape)

@@ -1,7 +1,6 @@
 """Nothing lost, nothing leaked."""
 
 import os
-import resource
 import signal
 import socket
 import subprocess
@@ -10,15 +9,18 @@ import textwrap
 
 import pytest
 from PIL import Image
-from support import MIEN, ffmpeg, frame_times, packets, run_mien, shown_frames, state, tool
+from support import MIEN, ffmpeg, frame_times, linux_only, packets, posix_only, run_mien, shown_frames, state, tool
 
 import mien
+
+SIGKILL = 9
 
 
 def names(folder):
     return sorted(str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_a_folder_is_mirrored_past_strays_and_bad_files(photo, clip, model, tmp_path):
     (folder := tmp_path / "in" / "trip").mkdir(parents=True)
     for name, content in {
@@ -47,6 +49,7 @@ def test_inputs_of_one_name_do_not_collide(photo, model, tmp_path):
     assert [path.name for path in written] == ["same.png", "same-2.png"]
 
 
+@posix_only
 def test_nothing_is_replaced_unasked_and_an_input_never(photo, model, tmp_path):
     (output := tmp_path / "out.png").write_text("precious")
     with pytest.raises(mien.FileError, match="already exists"):
@@ -59,7 +62,11 @@ def test_nothing_is_replaced_unasked_and_an_input_never(photo, model, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["out.png", "out.mp4"])
+@posix_only
+@pytest.mark.slow
 def test_a_full_disk_leaves_no_output(name, photo, clip, model, tmp_path):
+    import resource
+
     mien.edit(photo, model, tmp_path / "makes-the-key.jpg").unlink()
     source = photo if name == "out.png" else clip
     result = run_mien(
@@ -72,7 +79,7 @@ def test_a_full_disk_leaves_no_output(name, photo, clip, model, tmp_path):
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20000,) * 2),
     )
     assert result.returncode == 1 and len(result.stderr.splitlines()) == 1 and name in result.stderr, result.stderr
-    assert names(tmp_path) == []
+    assert "File too large" in result.stderr and names(tmp_path) == []
 
 
 @pytest.fixture(scope="module")
@@ -98,11 +105,13 @@ def stopped_late(number, *arguments):
     )
 
 
-@pytest.mark.parametrize(("number", "name"), [(signal.SIGKILL, "out.mp4"), (signal.SIGTERM, "out.mkv")])
+@pytest.mark.parametrize(("number", "name"), [(SIGKILL, "out.mp4"), (signal.SIGTERM, "out.mkv")])
+@posix_only
+@pytest.mark.slow
 def test_an_interrupted_video_resumes(number, name, long_clip, model, tmp_path):
     command = ("edit", long_clip, "--with", model, "-o", output := tmp_path / name)
     stopped = stopped_late(number, *command)
-    assert stopped.returncode in (130, -signal.SIGKILL) and "Traceback" not in stopped.stderr and not output.exists()
+    assert stopped.returncode in (130, -SIGKILL) and "Traceback" not in stopped.stderr and not output.exists()
     assert "resuming at 2" in run_mien(*command).stderr
     assert frame_times(output) == pytest.approx(frame_times(long_clip), abs=0.001)
     assert [digest for _, digest in packets(output, "a")] == [digest for _, digest in packets(long_clip, "a")]
@@ -111,6 +120,8 @@ def test_an_interrupted_video_resumes(number, name, long_clip, model, tmp_path):
     assert state(output) == "Valid" and not [each for each in names(tmp_path) if each.startswith(".")]
 
 
+@posix_only
+@pytest.mark.slow
 def test_other_options_start_afresh(long_clip, model, tmp_path):
     command = ("edit", long_clip, "--with", model, "-o", tmp_path / "out.mp4")
     stopped_late(signal.SIGINT, *command)
@@ -119,6 +130,7 @@ def test_other_options_start_afresh(long_clip, model, tmp_path):
     assert (result.returncode, result.stderr, names(tmp_path)) == (0, "", ["out.mp4"])
 
 
+@pytest.mark.slow
 def test_a_second_run_cannot_write_the_same_video(clip, model, tmp_path):
     results = []
 
@@ -148,6 +160,8 @@ def test_a_manifest_that_a_source_points_to_is_not_fetched(photo, model, tmp_pat
             server.accept()
 
 
+@linux_only
+@pytest.mark.slow
 def test_no_command_opens_a_network_socket(photo, clip, model, tmp_path):
     commands = [
         ("edit", clip, photo, "--with", model, "-o", tmp_path / "out"),
@@ -159,6 +173,7 @@ def test_no_command_opens_a_network_socket(photo, clip, model, tmp_path):
         assert "exited with 0" in (calls := (tmp_path / "calls").read_text()) and "AF_INET" not in calls
 
 
+@pytest.mark.slow
 def test_editing_needs_no_training_library_and_training_says_how_to_get_one(photo, model, tmp_path):
     script = "import sys; sys.modules.update(torch=None, onnx=None, scipy=None); import mien.__main__"
 

@@ -5,6 +5,7 @@
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, Unpack, overload
@@ -71,8 +72,8 @@ def run_pipeline(pipeline: Pipeline, inputs: Inputs, output: Output, options: Ma
     signer = load_signer(pipeline.alterations, options)
     watch = options.get("on_faces") and partial(batch.call_back, options["on_faces"])
     jobs = plan_jobs(sources, optional_path(output), options["overwrite"], batch)
-    with open_executor(pipeline, sources, options["cluster"]) as executor:
-        sink = Sink(executor, signer, encoding, options.get("start"), options.get("end"), face_file, watch)
+    with open_executor(replace(pipeline, encoding=encoding), sources, options["cluster"]) as executor:
+        sink = Sink(executor, signer, options.get("start"), options.get("end"), face_file, watch)
         finished = batch.run(lambda *task: [sink.write(*task)], jobs, executor.sharing, lambda job: job.source)
         with closing(finished):
             for result in finished:

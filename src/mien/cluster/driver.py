@@ -12,7 +12,6 @@ from mien.cluster.excerpts import Excerpt
 from mien.cluster.following import Segment, follow_segments, identify_segments, share_segments
 from mien.cluster.tasks import Encoded, Plan, Target, edit_photo, find_in_photo, render_segment
 from mien.cluster.workers import Tasks, Workers, connect
-from mien.core.settings import Encoding
 from mien.editing.selector import Choice, Watcher
 from mien.errors import FileError
 from mien.jobs.batch import Sharing
@@ -49,14 +48,12 @@ class RayExecutor:
                 for _, frames in follow_segments(tasks, video, -math.inf, math.inf, about=source):
                     yield from (replace(found, file=str(source), frame=next(numbers)) for found in frames)
 
-    def edit_photo(
-        self, source: Source, output: Path, encoding: Encoding, face_file: FaceFile | None, watch: Watcher | None
-    ) -> bytes:
+    def edit_photo(self, source: Source, output: Path, face_file: FaceFile | None, watch: Watcher | None) -> bytes:
         assert isinstance(source, Path)
         listed = open_photo(source, face_file)[1] if face_file else None
         with Tasks(self.workers, source) as tasks:
             excerpt = Excerpt.of_file(source)
-            content, frames = tasks.run(edit_photo, excerpt, output, encoding, listed, bool(watch), about="")
+            content, frames = tasks.run(edit_photo, excerpt, output, listed, bool(watch), about="")
         if watch:
             for found in frames:
                 watch(replace(found, file=str(source)))
@@ -79,7 +76,7 @@ class RayExecutor:
 
     def edit_video(self, work: VideoWork) -> Generator[float, None, None]:
         video, writer = work.video, work.writer
-        target = Target(writer.path, work.encoding, writer.size_wh, writer.cut.ticks(video.time_base))
+        target = Target(writer.path, writer.size_wh, writer.cut.ticks(video.time_base))
 
         def render(planned: tuple[Segment, Plan]) -> Encoded:
             (span, _, excerpt), plan = planned

@@ -18,7 +18,6 @@ from mien.cluster.segments import Span
 from mien.core.events import Message, forward_messages
 from mien.core.face import Face
 from mien.core.geometry import Size
-from mien.core.settings import Encoding
 from mien.editing.selector import Choice
 from mien.errors import FileError, MienError
 from mien.jobs.pipeline import Listed, Pipeline
@@ -35,7 +34,6 @@ class Target(NamedTuple):
     """The stream that a worker's packets must fit into."""
 
     path: Path
-    encoding: Encoding
     size_wh: Size
     shift: int  # the source's timestamp that becomes zero
 
@@ -54,11 +52,11 @@ def read_frames(pipeline: Pipeline, video: Video, span: Span) -> Iterator[VideoF
 
 
 def edit_photo(
-    pipeline: Pipeline, source: Path, output: Path, encoding: Encoding, listed: Listed | None, watched: bool
+    pipeline: Pipeline, source: Path, output: Path, listed: Listed | None, watched: bool
 ) -> tuple[bytes, list[FoundFaces]]:
     found: list[FoundFaces] = []
     watch = found.append if watched else None
-    return pipeline.encode_photo(read_photo(source), str(source), output, encoding, listed, watch), found
+    return pipeline.encode_photo(read_photo(source), str(source), output, listed, watch), found
 
 
 def find_in_photo(pipeline: Pipeline, source: Path) -> list[FoundFaces]:
@@ -85,7 +83,7 @@ def identify_faces(pipeline: Pipeline, source: Path, span: Span, listed: Listed)
 def render_segment(pipeline: Pipeline, source: Path, span: Span, plan: Plan, resume_at: float, to: Target) -> Encoded:
     wrapper, edited, packets = VIDEO_SUFFIXES[to.path.suffix.lower()], False, list[PacketRow]()
     with Video(source, pipeline.scale) as video, av.open(io.BytesIO(), "w", wrapper.muxer) as unused:
-        stream = add_picture_stream(unused, wrapper, video, to.path, to.encoding, to.size_wh)
+        stream = add_picture_stream(unused, wrapper, video, to.path, pipeline.encoding, to.size_wh)
         stream.codec_context.open(strict=False)
         header, encode = stream.codec_context.extradata, FrameEncoder(stream, to.shift)
         frames = (frame for frame in read_frames(pipeline, video, span) if frame.time >= resume_at)

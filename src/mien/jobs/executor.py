@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from mien.analysis.face_file import FaceFile, FoundFaces
-from mien.core.settings import Encoding
 from mien.core.system import core_count
 from mien.core.threads import prefetched
 from mien.editing.selector import Selector, Watcher
@@ -32,7 +31,6 @@ class VideoWork:
 
     video: "Video"
     writer: "VideoWriter"
-    encoding: Encoding
     listed: Listed | None
     selector: Selector
     start: float
@@ -46,9 +44,7 @@ class Executor(Protocol):
 
     def find_faces(self, source: Source) -> Iterator[FoundFaces]: ...
 
-    def edit_photo(
-        self, source: Source, output: Path, encoding: Encoding, face_file: FaceFile | None, watch: Watcher | None
-    ) -> bytes:
+    def edit_photo(self, source: Source, output: Path, face_file: FaceFile | None, watch: Watcher | None) -> bytes:
         """The content of an unsigned file."""
 
     def edit_video(self, work: VideoWork) -> Generator[float, None, None]:
@@ -75,11 +71,9 @@ class LocalExecutor:
             return self.pipeline.describe_frames(source, frames_of(source))
         return self.pipeline.describe_frames("", photo_of(source.picture).frames())
 
-    def edit_photo(
-        self, source: Source, output: Path, encoding: Encoding, face_file: FaceFile | None, watch: Watcher | None
-    ) -> bytes:
+    def edit_photo(self, source: Source, output: Path, face_file: FaceFile | None, watch: Watcher | None) -> bytes:
         photo, listed = open_photo(source, face_file)
-        return self.pipeline.encode_photo(photo, str(source), output, encoding, listed, watch)
+        return self.pipeline.encode_photo(photo, str(source), output, listed, watch)
 
     def edit_video(self, work: VideoWork) -> Generator[float, None, None]:
         pipeline = self.pipeline

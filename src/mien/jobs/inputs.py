@@ -11,7 +11,7 @@ from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile
-from mien.analysis.faceset import intended_face, person_in
+from mien.analysis.faceset import identify_person, person_in
 from mien.core.geometry import Size
 from mien.errors import UsageError
 from mien.jobs.batch import Batch
@@ -85,8 +85,6 @@ def identify_people(photos: Inputs, analyser: FaceAnalyser) -> list[np.ndarray]:
     def identify(source: Source) -> np.ndarray:
         if isinstance(source, Path):
             return person_in(source, analyser)
-        canvas = next(photo_of(source.picture).frames()).canvas
-        face = intended_face(Path(f"{source} in `only`"), canvas, analyser.faces(canvas), analyser)
-        return analyser.embedder(canvas, face.landmarks)
+        return identify_person(next(photo_of(source.picture).frames()).canvas, Path(f"{source} in `only`"), analyser)
 
     return [identify(source) for source in list_sources(photos, required=False)]

@@ -53,6 +53,7 @@ class Pipeline:
     selection: Selection = field(default_factory=Selection)
     renderer: Renderer | None = None  # without one, faces are not looked for
     upscaler: Upscaler | None = None  # works first, so that faces are painted at the larger size
+    encoding: Encoding = field(default_factory=Encoding)
 
     @property
     def scale(self) -> int:
@@ -65,7 +66,7 @@ class Pipeline:
     @property
     def digest(self) -> str:
         """Changes with anything that would change the frames."""
-        facts = list(self.alterations)
+        facts = [*self.alterations, self.encoding]
         if self.renderer:
             facts += [self.analyser.detector.digest, self.analyser.landmarker.model.digest]
             facts += [self.selection.digest, self.renderer.digest]
@@ -142,8 +143,8 @@ class Pipeline:
         return photo
 
     def encode_photo(
-        self, photo: Photo, name: str, output: Path, encoding: Encoding, listed: Listed | None, watch: Watcher | None
+        self, photo: Photo, name: str, output: Path, listed: Listed | None, watch: Watcher | None
     ) -> bytes:
         """Edited, as the content of an unsigned file in the format of `output`."""
         check_fits(photo, output, self.scale)
-        return photo_bytes(self.edit_photo(photo, name, listed, watch), output, encoding.quality)
+        return photo_bytes(self.edit_photo(photo, name, listed, watch), output, self.encoding.quality)

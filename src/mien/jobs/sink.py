@@ -12,7 +12,7 @@ from typing import Any
 
 from mien.analysis.face_file import FaceFile
 from mien.core.files import make_folder
-from mien.core.settings import Encoding, Progress
+from mien.core.settings import Progress
 from mien.editing.selector import Selector, Watcher
 from mien.errors import FileError, blame
 from mien.jobs.executor import Executor, VideoWork
@@ -36,7 +36,6 @@ class Sink:
 
     executor: Executor
     signer: Signer
-    encoding: Encoding
     start: float | None = None  # in seconds of a video
     end: float | None = None
     face_file: FaceFile | None = None
@@ -55,7 +54,7 @@ class Sink:
             return picture_like(
                 source.picture, self.executor.pipeline.edit_photo(photo, source.name, listed, self.watch)
             )
-        content = self.executor.edit_photo(source, output, self.encoding, self.face_file, self.watch)
+        content = self.executor.edit_photo(source, output, self.face_file, self.watch)
         self.signer.publish_content(content, output, [(source, job.kind)] if isinstance(source, Path) else [])
         return output
 
@@ -64,7 +63,7 @@ class Sink:
         stat = source.stat()
         file = source.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
         faces = self.face_file and hashlib.sha256(self.face_file.path.read_bytes()).digest()
-        options = self.executor.pipeline.digest, self.encoding, self.start, self.end
+        options = self.executor.pipeline.digest, self.start, self.end
         return hashlib.sha256(ascii((version("mien"), version("av"), file, faces, options)).encode()).hexdigest()
 
     def write_video(self, source: Path, kind: str, output: Path, progress: Progress) -> None:
@@ -86,12 +85,12 @@ class Sink:
             listed = list_faces(self.face_file, source, video.canvas(video.first, 1).size_wh)
             make_folder(output.parent, [source])
             with Journal(output, self.digest_job(source), lost_cause=source) as journal:
-                with VideoWriter(video, output, journal, cut, self.encoding) as writer:
+                with VideoWriter(video, output, journal, cut, pipeline.encoding) as writer:
                     if (resume_at := writer.begin()) > cut.start:
                         log.info("%s: resuming at %.1f s", source, resume_at)
                     # Only following the earlier frames again gives the tracks and verdicts of an unbroken run.
                     start = cut.start if pipeline.selection.needs_history else resume_at
-                    work = VideoWork(video, writer, self.encoding, listed, selector, start, resume_at, cut.end)
+                    work = VideoWork(video, writer, listed, selector, start, resume_at, cut.end)
                     with closing(self.executor.edit_video(work)) as times:
                         for time in times:
                             progress(source.name, time - first, last - first if last < math.inf else None)

@@ -6,6 +6,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from mien.media.credentials.history import phrase_credentials
+
 ASSETS = Path(__file__).with_name("assets")
 
 
@@ -27,6 +29,7 @@ def polyline(curve: list[tuple[float, float]]) -> str:
 def load_views() -> Any:
     environment = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined)
     environment.filters |= {"data_url": data_url, "duration": duration, "polyline": polyline}
+    environment.filters["phrase_credentials"] = phrase_credentials
     return environment.get_template("views.html").module
 
 

@@ -74,6 +74,7 @@ class Morph:
         self.inputs = [path for path, _ in self.sources]
         widest = [each.find_widest_margin() for each in portraits]
         self.margin = float(np.quantile(widest, 0.2 if options["average"] else 0))
+        self.mean_points = np.mean([self.place_points(each) for each in portraits], axis=0)
         transitions = len(portraits) if options["loop"] else len(portraits) - 1
         self.picture_count = transitions * (options["frames"] - 1) + (0 if options["loop"] else 1)
 
@@ -109,8 +110,7 @@ class Morph:
     def write(self, output: Path) -> None:
         suffix, size = output.suffix.lower(), self.options["size"]
         if self.options["average"]:
-            mean_points = np.mean([self.place_points(each) for each in self.portraits], axis=0)
-            self.save(Photo([Page(average_faces(self.align_faces(size or 1024), mean_points))], "JPEG"), output)
+            self.save(Photo([Page(average_faces(self.align_faces(size or 1024), self.mean_points))], "JPEG"), output)
         elif suffix in ANIMATIONS:
             self.write_animation(output, size or 512)
         elif suffix in VIDEO_SUFFIXES:
