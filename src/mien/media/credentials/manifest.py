@@ -20,10 +20,10 @@ from mien.media.credentials.history import write_summary
 from mien.media.credentials.ingredients import TITLE, Ingredient, read_ingredient
 from mien.media.credentials.keys import load_signer
 from mien.media.credentials.store import MEDIA_TYPES, OPAQUE, SETTINGS, name_sidecars, signs_sibling
+from mien.media.photo.jpeg import allow_for_manifest
+from mien.media.photo.metadata import ALTERED_BY_MODEL
 from mien.media.photo.reader import Photo
 from mien.media.photo.writer import PHOTO_SUFFIXES, photo_bytes
-
-ALTERED_BY_MODEL = "http://cv.iptc.org/newscodes/digitalsourcetype/compositeWithTrainedAlgorithmicMedia"
 
 Source = tuple[Path, str]  # an input, and its kind
 
@@ -136,5 +136,11 @@ class Signer:
         self.publish_content(photo_bytes(photo, path, quality), path, sources)
 
     def publish_content(self, content: bytes, path: Path, sources: Sequence[Source]) -> None:
+        def measure_signed() -> int:
+            with blame(path, "cannot be signed", c2pa.C2paError):
+                self.sign(io.BytesIO(content), "JPEG", signed := io.BytesIO(), sources)
+            return len(signed.getvalue())
+
+        content = allow_for_manifest(content, measure_signed)
         with draft_of(path, [source for source, _ in sources]) as draft:
             self.publish(io.BytesIO(content), PHOTO_SUFFIXES[path.suffix.lower()], draft, path, sources)
