@@ -82,6 +82,7 @@ def test_a_gain_map_is_enlarged_with_its_picture(astronaut, tmp_path):
     assert np.abs(gain - np.array(Image.fromarray(small).convert("L"))).mean() < 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "suffix"), [("apple", ".heic"), ("iso", ".heic"), ("iso", ".avif")])
 def test_a_turned_gain_map_goes_into_heif_and_back(kind, suffix, astronaut, model, tmp_path):
     source = save_hdr(tmp_path / "hdr.jpg", np.rot90(astronaut), DESCRIPTIONS[kind], orientation=6)

@@ -65,6 +65,20 @@ def test_xmp_over_64_kb(before, astronaut, model, tmp_path):
     assert (found["UsageTerms"], found["Rights"], "Description" in found) == (terms.read_text(), "Mine", False)
 
 
+def test_damaged_xmp_is_left_out_with_a_message(astronaut, model, tmp_path, caplog):
+    Image.fromarray(astronaut).save(source := tmp_path / "cut.jpg", xmp=b"<x:xmpmeta>Elm Street")
+    assert b"Elm Street" not in mien.edit(source, model).read_bytes() and "XMP, which is damaged" in caplog.text
+
+
+def test_the_profile_of_a_bmp_is_read(astronaut, model, tmp_path):
+    profile, pixels = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes(), astronaut[::-1, :, ::-1]
+    header = struct.pack("<IiiHH40x4s52xII4x", 124, 320, 256, 1, 24, b"DEBM", 124 + pixels.size, len(profile))
+    (source := tmp_path / "five.bmp").write_bytes(
+        struct.pack("<2s8xI", b"BM", 138) + header + pixels.tobytes() + profile
+    )
+    assert Image.open(mien.edit(source, model, tmp_path / "out.png")).info["icc_profile"] == profile
+
+
 def convert_to_srgb(path):
     image = Image.open(path)
     if profile := image.info.get("icc_profile"):
@@ -89,6 +103,7 @@ def save_in_space(image, path):
     return adobe, 2.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".webp", ".tif", ".bmp"])
 @pytest.mark.parametrize("name", ["adobe.jpg", "chunks.png", "p3.heic"])
 def test_a_named_colour_space_looks_the_same_in_another_format(name, suffix, astronaut, model, tmp_path):
@@ -127,6 +142,7 @@ def pq_heic(astronaut, model, tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_pq_stays_pq_behind_a_large_box(pq_heic, model, tmp_path):
     profile = pillow_heif.open_heif(mien.edit(pq_heic, model)).info["nclx_profile"]
     assert (profile["color_primaries"], profile["transfer_characteristics"]) == (9, 16)
@@ -139,6 +155,7 @@ def test_pq_is_tone_mapped_for_a_jpeg(pq_heic, model, tmp_path, caplog):
     assert np.percentile(shown, 99) > 190 and "tone-mapped" in caplog.text  # its signal reaches only 147
 
 
+@pytest.mark.slow
 def test_deep_avif_keeps_alpha_and_an_odd_size(astronaut, model, tmp_path):
     alpha = np.broadcast_to(np.linspace(128, 255, 319).astype(np.uint8), (255, 319))
     Image.fromarray(np.dstack([astronaut[:255, :319], alpha])).save(tmp_path / "eight.png")

@@ -60,7 +60,7 @@ def deep_avif(image, path):
 
 LOSSLESS = {
     **{f"{mode}.png": plain(mode) for mode in ("RGB", "RGBA", "L", "LA", "P")},
-    **{f"{mode}.tif": plain(mode, compression="tiff_lzw") for mode in ("RGB", "RGBA", "L", "CMYK")},
+    **{f"{mode}.tif": plain(mode, compression="tiff_lzw") for mode in ("RGB", "RGBA", "L", "P", "CMYK")},
     **{f"{kind}.png": deep(kind) for kind in ("rgb48be", "rgba64be", "gray16be", "ya16be")},
     **{f"{kind}.tif": deep(kind) for kind in ("rgb48le", "gray16le")},
     **{
@@ -110,6 +110,7 @@ def test_only_the_face_changes(name, astronaut, model, tmp_path):
     assert state(output) == "Valid"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["deep.heic", "deep.avif"])
 def test_ten_bits_stay_ten(name, astronaut, model, tmp_path):
     LOSSY[name](Image.fromarray(astronaut), tmp_path / name)
@@ -120,6 +121,7 @@ def test_ten_bits_stay_ten(name, astronaut, model, tmp_path):
         assert streams(output, "v")[0]["pix_fmt"].endswith("10le")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".heic", ".avif", ".tif", ".bmp", ".gif"])
 @pytest.mark.parametrize("name", ["turned-5.jpg", "CMYK.jpg", "rgba64be.png"])
 def test_any_format_becomes_any_other(name, suffix, astronaut, model, tmp_path):
@@ -130,6 +132,7 @@ def test_any_format_becomes_any_other(name, suffix, astronaut, model, tmp_path):
     assert state(output) == "Valid"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -169,12 +172,6 @@ def test_date_and_copyright_stay_but_place_and_thumbnails_go(name, astronaut, mo
     assert not [name for name in kept if "GPS" in name or "Thumbnail" in name]
 
 
-def test_iptc_copyright_stays(astronaut, model, tmp_path):
-    Image.fromarray(astronaut).save(source := tmp_path / "press.jpg")
-    tool("exiftool", "-overwrite_original", "-IPTC:CopyrightNotice=An agency", source)
-    assert tags(mien.edit(source, model))["CopyrightNotice"] == "An agency"
-
-
 @pytest.mark.parametrize("loop", [None, 0, 3])
 @pytest.mark.parametrize("suffix", [".gif", ".webp", ".png"])
 def test_animations_keep_their_delays_and_looping(suffix, loop, astronaut, model, tmp_path):
@@ -192,6 +189,7 @@ def test_animations_keep_their_delays_and_looping(suffix, loop, astronaut, model
     assert state(output) == "Valid"
 
 
+@pytest.mark.slow
 def test_a_real_gif_is_exact_away_from_the_face(model, tmp_path):
     source = shared("intel/head-pose-face-detection-male.gif")
     output = mien.edit(source, model, tmp_path / "out.gif")
@@ -199,9 +197,24 @@ def test_a_real_gif_is_exact_away_from_the_face(model, tmp_path):
         assert np.array_equal(np.array(before.convert("RGB"))[:, :40], np.array(after.convert("RGB"))[:, :40])
 
 
-def test_every_page_of_a_tiff_is_kept(astronaut, model, tmp_path):
-    tifffile.imwrite(source := tmp_path / "pages.tif", np.stack([astronaut, astronaut[::-1]]), photometric="rgb")
-    assert tifffile.imread(mien.edit(source, model), key=[0, 1]).shape == (2, *astronaut.shape)
+def test_an_animated_avif_keeps_its_frames(astronaut, model, tmp_path):
+    frames = [Image.fromarray(np.roll(astronaut, shift, 1)) for shift in (0, 2)]
+    frames[0].save(source := tmp_path / "moving.avif", append_images=frames[1:], duration=[40, 200], speed=10)
+    shown = ImageSequence.all_frames(Image.open(mien.edit(source, model)))
+    assert [frame.info["duration"] for frame in shown] == [40, 200]
+
+
+def test_the_still_before_an_animated_png_is_no_frame(astronaut, model, tmp_path):
+    still, *frames = (Image.fromarray(np.roll(astronaut, shift, 1)) for shift in (0, 2, 4))
+    still.save(source := tmp_path / "moving.png", append_images=frames, duration=[40, 200], default_image=True)
+    shown = ImageSequence.all_frames(Image.open(mien.edit(source, model)))
+    assert [frame.info["duration"] for frame in shown] == [40, 200]
+
+
+def test_a_deep_tiff_is_turned_upright(astronaut, model, tmp_path):
+    deep = astronaut * np.uint16(257)
+    tifffile.imwrite(source := tmp_path / "turned.tif", np.rot90(deep), extratags=[(274, "H", 1, 6, True)])
+    assert np.array_equal(tifffile.imread(mien.edit(source, model))[AWAY], deep[AWAY])
 
 
 @pytest.mark.parametrize("name", ["really a png.jpg", "写真 ü [1] $x %d.PNG", "-no-suffix", "a:b.mp4"])

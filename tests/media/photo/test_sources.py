@@ -72,3 +72,10 @@ def test_a_damaged_header_gives_a_photo_or_a_file_error(suffix, astronaut, tmp_p
         except mien.FileError:
             refused += 1
     assert refused
+
+
+def test_a_damaged_avif_is_not_taken_for_a_video(astronaut, tmp_path):
+    Image.fromarray(astronaut[:64, :64]).save(path := tmp_path / "damaged.avif")
+    path.write_bytes(path.read_bytes().replace(b"pixi\0\0\0\0\3", b"pixi\0\0\0\0\0"))
+    with pytest.raises(mien.FileError, match="damaged, or coded"):
+        media_kind(path)

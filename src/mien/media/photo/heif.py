@@ -15,6 +15,7 @@ from mien.media.photo.profiles import make_coded_profile
 from mien.media.photo.xmp import add_property, encode_xmp, is_gain_map_property, read_xmp
 
 NCLX, PROFILE, TURNS = b"colrnclx", b"colrprof", (b"irot", b"imir")
+USUAL_MATRIX = b"\0\6\x80"  # BT.601 at full range, which an encoder uses where it names none
 LIGHT_LEVELS = (b"clli", b"mdcv", b"amve", b"ndwt")
 ALPHA = (b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha", b"urn:mpeg:hevc:2015:auxid:1")
 PICTURES = (b"hvc1", b"av01", b"grid")
@@ -77,9 +78,9 @@ def add_gain_map(container: Container, gain_map: GainMap, kind: str, options: di
     assert encoded
     item, unspecified = encoded.primary, struct.pack(">HH", 2, 2)
     item.hidden = True
-    item.properties[NCLX] = unspecified + get_property(item, NCLX)[4:]
+    item.properties[NCLX] = unspecified + (get_property(item, NCLX)[4:] or USUAL_MATRIX)
     container.items += item.list_parts()
-    if gain_map.is_apple:
+    if gain_map.is_apple and kind == "HEIF":
         item.properties = {b"auxC": bytes(4) + APPLE_GAIN_MAP.encode() + b"\0"} | item.properties
         item.references[b"auxl"] = [primary]
         packet = encode_xmp(gain_map.xmp)
@@ -101,7 +102,7 @@ def finish_file(
     assert container
     primary = container.primary
     old = get_property(primary, NCLX)
-    new = struct.pack(">HH", *metadata.code_points) + (old[4:] or b"\0\6\x80") if metadata.code_points else old
+    new = struct.pack(">HH", *metadata.code_points) + (old[4:] or USUAL_MATRIX) if metadata.code_points else old
     if container.brands.startswith(b"avis"):  # an animation, whose track would not follow its data to a new place
         return content.replace(NCLX + old, NCLX + new)
     # Crops and turns must stay last.

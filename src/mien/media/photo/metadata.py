@@ -13,7 +13,7 @@ from PIL.ExifTags import IFD, TAGS, Base
 
 from mien.media.colours import HLG, PQ
 from mien.media.photo.profiles import ADOBE_GAMMA, ADOBE_RGB, SRGB, make_coded_profile, make_profile
-from mien.media.photo.xmp import add_property, encode_xmp, read_xmp
+from mien.media.photo.xmp import add_property, encode_xmp, parse_packet, read_xmp
 from mien.media.safe_tags import is_safe_tag
 
 # What the manifest says of every output, and so its XMP too.
@@ -41,6 +41,7 @@ class Metadata:
     icc_profile: bytes | None = None  # of the RGB that models see; None is sRGB
     profile_is_implied: bool = False  # by other tags: the file holds none
     xmp: Element = field(default_factory=read_xmp)
+    xmp_is_damaged: bool = False
     iptc: bytes = b""
     dpi: tuple[float, float] | None = None
     texts: dict[str, str] = field(default_factory=dict)
@@ -147,7 +148,7 @@ def imply_profile(metadata: Metadata, grey: bool) -> bytes | None:
     if b"sRGB" in chunks:
         return None
     if b"gAMA" in chunks or b"cHRM" in chunks:
-        points = [each / 1e5 for each in struct.unpack(">8I", chunks[b"cHRM"])] if b"cHRM" in chunks else SRGB
+        points = [each / 1e5 for (each,) in struct.iter_unpack(">I", chunks.get(b"cHRM", b""))] or SRGB
         power = int.from_bytes(chunks.get(b"gAMA", b""))
         return make_profile(points, 1e5 / power if power else None, grey)
     if tags.get(Base.ColorSpace) == 1:
@@ -166,8 +167,12 @@ def read_metadata(image: Image.Image, content: bytes = b"", more_xmp: bytes = b"
     if content and image.format == "PNG":
         known["png_colour"] = {kind: chunk[8:-4] for kind, chunk in split_png(content) if kind in PNG_COLOUR_CHUNKS}
         known["code_points"] = tuple(known["png_colour"].get(b"cICP", b"")[:2]) or None
+    if content[:2] == b"BM" and content[14] == 124 and content[70:74] == b"DEBM":  # a version 5 header, and a profile
+        start, length = struct.unpack_from("<II", content, 126)
+        info["icc_profile"] = content[14 + start : 14 + start + length]
     packet = info.get("xmp") or b""
-    xmp = read_xmp(packet.encode() if isinstance(packet, str) else bytes(packet), more_xmp)
+    packet = packet.encode() if isinstance(packet, str) else bytes(packet)
+    xmp = read_xmp(packet, more_xmp)
     datasets = list(filter_iptc(known.pop("iptc", None) or info.get("photoshop", {}).get(IPTC_RESOURCE, b"")))
     texts = {key: text for key, text in getattr(image, "text", {}).items() if is_safe_tag(key)}
     encoding = "utf-8" if "CodedCharacterSet" in dict(datasets) else "cp1252"
@@ -179,6 +184,7 @@ def read_metadata(image: Image.Image, content: bytes = b"", more_xmp: bytes = b"
         exif=filter_exif(exif),
         icc_profile=info.get("icc_profile") or None,
         xmp=xmp,
+        xmp_is_damaged=parse_packet(packet) is None,
         iptc=b"".join(dataset for _, dataset in datasets),
         dpi=info.get("dpi") if image.format != "TIFF" or Base.XResolution in exif else None,
         texts=texts,

@@ -116,6 +116,10 @@ def photo_format(path: Path) -> str | None:
             with Image.open(path, formats=FORMATS) as image:
                 return "JPEG" if image.format == "MPO" else image.format
         except UnidentifiedImageError:
+            # FFmpeg would take it for a video, of one tile or of its thumbnail.
+            with path.open("rb") as file:
+                if file.read(12)[4:] in (b"ftypheic", b"ftypheix", b"ftypmif1", b"ftypavif"):
+                    raise ValueError("it is damaged, or coded in a way that mien cannot decode") from None
             return None
 
 
@@ -232,6 +236,12 @@ def add_extras(photo: Photo, image: Image.Image, content: bytes, container: Cont
     return replace(photo, gain_map=gain_map, left_out=tuple(left_out))
 
 
+def drop_thumbnails(photo: Photo) -> Photo:
+    """Not every writer of TIFF marks them."""
+    pages = [page for page in photo.pages if not any(tiff.is_thumbnail(page.pixels, of.pixels) for of in photo.pages)]
+    return photo if len(pages) == len(photo.pages) else replace(photo, pages=pages, coding={}, left_out=("thumbnail",))
+
+
 def read_photo(path: Path) -> Photo:
     with decoding(path):
         refuse_unsupported(path)
@@ -239,9 +249,10 @@ def read_photo(path: Path) -> Photo:
         with Image.open(io.BytesIO(content), formats=FORMATS) as image:
             kind = "JPEG" if image.format == "MPO" else str(image.format)
             container = read_container(content) if kind in ("HEIF", "AVIF") else None
-            coding, loop, numbers = read_coding(image, content), image.info.get("loop"), list_pages(image, content)
+            numbers, loop = list_pages(image, content), image.info.get("loop")
+            image.seek(numbers[0])
+            coding, palette, most_bits = read_coding(image, content), image.mode == "P" or kind == "GIF", 8
             pages: list[Page] = []
-            palette, most_bits = image.mode == "P" or kind == "GIF", 8
             for number in numbers:
                 image.seek(number)
                 if image.width * image.height * len(numbers) > MOST_PIXELS:
@@ -251,11 +262,9 @@ def read_photo(path: Path) -> Photo:
                 if not pages:
                     metadata = read_file_metadata(image, content, container)
                 is_cut = bits > 8 and not image.mode.startswith(("I", "F"))
-                page = decode_deep(image, content, container, bits) if is_cut else convert_image(image, palette)
-                if not (kind == "TIFF" and pages and tiff.is_thumbnail(page.pixels, of=pages[-1].pixels)):
-                    pages.append(page)
-                    most_bits = max(most_bits, bits)
-            if kind == "TIFF" and len(pages) > 1 and tiff.is_thumbnail(pages[0].pixels, of=pages[1].pixels):
-                del pages[0]
+                pages.append(decode_deep(image, content, container, bits) if is_cut else convert_image(image, palette))
+                most_bits = max(most_bits, bits)
             photo = Photo(pages, kind, metadata, most_bits, loop, coding)
+            if kind == "TIFF":
+                return drop_thumbnails(photo)
             return add_extras(photo, image, content, container) if container or kind == "JPEG" else photo

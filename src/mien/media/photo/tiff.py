@@ -48,7 +48,6 @@ def read_iptc(tags: ImageFileDirectory_v2) -> bytes:
 
 
 def is_thumbnail(pixels: np.ndarray, of: np.ndarray) -> bool:
-    """For writers that do not mark them."""
     across, down = pixels.shape[1] / of.shape[1], pixels.shape[0] / of.shape[0]
     if across > 0.6 or abs(across / down - 1) > 0.05:
         return False

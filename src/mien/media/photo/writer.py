@@ -146,6 +146,8 @@ def fit_format(photo: Photo, kind: str, path: Path) -> Photo:
     """The nearest picture that the format can hold. What is given up is logged."""
     if photo.left_out:
         log.warning("%s: leaves out what would show the face unedited: %s", path, ", ".join(photo.left_out))
+    if photo.metadata.xmp_is_damaged:
+        log.warning("%s: leaves out the source's XMP, which is damaged", path)
     photo = fit_colours(fit_gain_map(photo, kind, path), kind, path)
     if photo.pages[0].alpha is not None and kind in HOLD_NO_ALPHA:
         log.warning("%s: %s holds no transparency, so the picture is laid on white", path, kind)

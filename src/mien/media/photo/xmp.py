@@ -1,7 +1,6 @@
 """XMP, held as one `rdf:Description` element and written afresh."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
@@ -57,6 +56,15 @@ def is_gain_map_property(prefix: str, name: str) -> bool:
     return prefix in GAIN_MAP_NAMESPACES
 
 
+def parse_packet(packet: bytes) -> list[Element] | None:
+    """Its descriptions, or None if it is damaged."""
+    try:
+        root = ElementTree.fromstring(packet.strip(b"\0 \r\n") or b"<empty/>")
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return None
+    return [description for rdf in root.iter(qualify("rdf:RDF")) for description in rdf]
+
+
 def read_xmp(*packets: bytes, rule: Rule = is_safe_property) -> Element:
     """The properties of all `packets` that pass `rule`, at every depth. A damaged packet has none."""
 
@@ -67,12 +75,9 @@ def read_xmp(*packets: bytes, rule: Rule = is_safe_property) -> Element:
 
     merged = Element(qualify("rdf:Description"))
     for packet in packets:
-        with suppress(ElementTree.ParseError, ValueError, LookupError):
-            root = ElementTree.fromstring(packet.strip(b"\0 \r\n"))
-            for rdf in root.iter(qualify("rdf:RDF")):
-                for description in rdf:
-                    merged.attrib |= description.attrib
-                    merged.extend(description)
+        for description in parse_packet(packet) or []:
+            merged.attrib |= description.attrib
+            merged.extend(description)
     for element in list(merged.iter()):
         element.attrib = {name: value for name, value in element.attrib.items() if stays(name)}
         element[:] = [child for child in element if stays(child.tag)]
