@@ -66,7 +66,8 @@ def test_a_gain_map_follows_the_edit(kind, astronaut, model, tmp_path):
     gain, found = read_gain(output), tags(output)
     check_follows(Image.open(io.BytesIO(gain)), Image.open(output), Image.fromarray(astronaut))
     assert output.read_bytes().endswith(gain) and b"Elm Street" not in output.read_bytes()
-    assert state(output) == "Valid"
+    first = Image.open(output)._getmp()[0xB002][0]
+    assert first["Size"] + len(gain) == output.stat().st_size and state(output) == "Valid"
     if kind == "adobe":
         assert found["DirectoryItemLength"] == len(gain) and b'hdrgm:GainMapMax="2"' in gain
     elif kind == "apple":

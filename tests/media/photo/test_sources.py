@@ -74,8 +74,8 @@ def test_a_damaged_header_gives_a_photo_or_a_file_error(suffix, astronaut, tmp_p
     assert refused
 
 
-def test_a_damaged_avif_is_not_taken_for_a_video(astronaut, tmp_path):
-    Image.fromarray(astronaut[:64, :64]).save(path := tmp_path / "damaged.avif")
-    path.write_bytes(path.read_bytes().replace(b"pixi\0\0\0\0\3", b"pixi\0\0\0\0\0"))
+def test_a_damaged_heic_is_not_taken_for_a_video(astronaut, tmp_path):
+    Image.fromarray(astronaut[:64, :64]).save(path := tmp_path / "damaged.heic")
+    path.write_bytes(path.read_bytes().replace(b"pitm", b"free"))
     with pytest.raises(mien.FileError, match="damaged, or coded"):
         media_kind(path)
