@@ -9,7 +9,7 @@ import pytest
 from support import ffmpeg, frame_times, shown_frames, streams, tags
 
 import mien
-from mien.media.video.encoders import quality_options
+from mien.media.video.encoders import make_quality_options
 from mien.media.video.tags import advance_timecode
 
 slow = pytest.mark.slow
@@ -37,7 +37,7 @@ def decode(path, pixel_format, *before):
     ("name", "options"),
     [
         ("lt.mov", "-c:v prores_ks -profile:v lt"),
-        ("archive.mkv", "-c:v ffv1"),
+        pytest.param("archive.mkv", "-c:v ffv1", marks=slow),
         pytest.param("proxy.mov", "-c:v prores_ks -profile:v proxy", marks=slow),
         pytest.param("hq.mkv", "-c:v prores_ks -profile:v hq", marks=slow),
         pytest.param("xq.mov", "-c:v prores_ks -profile:v 4444xq -pix_fmt yuva444p10le", marks=slow),
@@ -96,7 +96,9 @@ def test_drop_frame_timecode_skips_its_numbers(timecode, frames, expected):
     ("name", "options", "suffix", "expected"),
     [
         ("odd.gif", "-vf format=rgb24,crop=287:223:0:0", ".mp4", ("High", "yuv420p", 288, 224)),
-        ("camera.avi", "-c:v mjpeg -q:v 2 -pix_fmt yuvj422p", ".mp4", ("High", "yuvj420p", 288, 224)),
+        pytest.param(
+            "camera.avi", "-c:v mjpeg -q:v 2 -pix_fmt yuvj422p", ".mp4", ("High", "yuvj420p", 288, 224), marks=slow
+        ),
         pytest.param("plain.gif", "", ".mov", ("High", "yuv420p", 288, 224), marks=slow),
         pytest.param("plain.gif", "", ".webm", ("Profile 0", "yuv420p", 288, 224), marks=slow),
         pytest.param("master.mov", "-c:v prores_ks", ".mp4", ("Main 10", "yuv420p10le", 288, 224), marks=slow),
@@ -108,6 +110,13 @@ def test_pictures_are_in_a_profile_that_players_have(name, options, suffix, expe
     assert describe(output, "profile", "pix_fmt", "width", "height") == expected
     old, new = (decode(path, "rgb24")[:, :223, 240:287] for path in (source, output))
     assert np.abs((new - old).mean(axis=(0, 1))).mean() < 4  # down each column, as a GIF is dithered
+
+
+@slow
+@pytest.mark.parametrize("count", [1, 2])
+def test_the_shortest_hevc_video_is_written(count, clip, model, tmp_path):
+    output = mien.edit(clip, model, tmp_path / "out.mov", encoder="libx265", end=(count - 0.5) / 12)
+    assert frame_times(output) == pytest.approx(np.arange(count) / 12, abs=0.001)
 
 
 def join_parts(clip, path, codec, *filters):
@@ -222,9 +231,19 @@ def test_an_iphones_ambient_light_is_kept_and_its_second_eye_is_named(clip, mode
     assert len(frame_times(mien.edit(source, model, tmp_path / "out.mkv"))) == 3 and "ambient light" in caplog.text
 
 
+@slow
+def test_a_crop_stays_and_grows_with_the_picture(clip, tmp_path):
+    source = variant(clip, tmp_path / "in.mov", "-s 64x48")
+    add_box(source, b"avc1", b"clap", struct.pack(">8i", 40, 1, 44, 1, 4, 1, 0, 1))
+    found = tags(mien.upscale(source))
+    assert [found[f"CleanAperture{key}"] for key in ("Width", "Height", "OffsetX", "OffsetY")] == [80, 88, 8, 0]
+    found = tags(mien.upscale(source, tmp_path / "out.mkv"))
+    assert [found[f"Crop{side}"] for side in ("Left", "Right", "Top", "Bottom")] == [32, 16, 4, 4]
+
+
 def test_videotoolbox_is_asked_for_a_constant_quality_only_on_apple_silicon(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "arm64")
-    assert quality_options("h264_videotoolbox", 50)["flags"] == "+qscale"
+    assert make_quality_options("h264_videotoolbox", 50)["flags"] == "+qscale"
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    low, usual = (quality_options("h264_videotoolbox", quality, 1920 * 1080 * 30) for quality in (50, None))
+    low, usual = (make_quality_options("h264_videotoolbox", quality, 1920 * 1080 * 30) for quality in (50, None))
     assert usual.keys() == {"b"} and 10e6 < int(usual["b"]) < 20e6 and int(low["b"]) < int(usual["b"]) / 2

@@ -42,14 +42,16 @@ def test_a_log_is_told_from_speech(cue):
     assert is_telemetry([cue.encode()]) == (cue in TELEMETRY)
 
 
-@pytest.mark.parametrize(("name", "codec"), [("drone.mp4", "mov_text"), ("drone.mkv", "ass")])
+@pytest.mark.parametrize(
+    ("name", "codec"), [("drone.mp4", "mov_text"), pytest.param("drone.mkv", "ass", marks=pytest.mark.slow)]
+)
 def test_telemetry_goes_and_subtitles_stay(name, codec, clip, model, tmp_path, caplog):
     log = write_subtitles(tmp_path / "log.srt", "Waiting", *TELEMETRY[:2])
     words = write_subtitles(tmp_path / "words.srt", *SPEECH[:3], "Steer for 12.3456, 65.4321!")
     maps = "-map 0 -map 1 -map 2 -c copy -c:s".split()  # noqa: SIM905
     ffmpeg("-i", clip, "-i", log, "-i", words, *maps, codec, source := tmp_path / name)
     output = mien.edit(source, model, end=0.5)
-    assert b"10.0003" not in output.read_bytes() and "stream 2 is left out, as it is telemetry" in caplog.text
+    assert b"10.0003" not in output.read_bytes() and "without telemetry" in caplog.text
     assert len(streams(output, "s")) == 1
     assert ffmpeg("-i", output, "-f", "srt", "-") == ffmpeg("-i", source, "-map", "0:s:1", "-f", "srt", "-")
 
@@ -68,11 +70,11 @@ def test_fonts_stay_and_pictures_go_whatever_they_are_called(clip, photo, model,
     content = output.read_bytes()
     assert font.read_bytes() in content and b"WEBP" not in content and b"IHDR" not in content and b"Elm" not in content
     assert [each["tags"]["filename"] for each in streams(output, "t")] == [font.name]
-    assert caplog.text.count("is left out") == 3
+    assert "not a font" in caplog.text and "a cover picture" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["in.mov", "in.mkv"])
-def test_only_tags_known_to_be_safe_stay(name, clip, model, tmp_path):
+def test_only_tags_known_to_be_safe_stay(name, clip, model, tmp_path, caplog):
     private = ["title", "comment", "description", "keywords", "city", "CameraSerial", "com.example.owner", "location"]
     secrets = "".join(f"{key}=Elm Street\n" for key in private)
     (notes := tmp_path / "notes.txt").write_text(
@@ -85,6 +87,7 @@ def test_only_tags_known_to_be_safe_stay(name, clip, model, tmp_path):
     ffmpeg("-i", clip, "-i", notes, "-map_metadata", 1, "-c", "copy", *options, source := tmp_path / name)
     output = mien.edit(source, model, end=0.3)
     assert b"Elm" in source.read_bytes() and b"Elm" not in output.read_bytes() and "Elm" not in str(tags(output))
+    assert not caplog.text
     found = probe(output, "-show_format", "-show_chapters")
     kept = {key.lower(): text for key, text in found["format"]["tags"].items()}
     assert (kept["copyright"], kept["artist"], kept["com.apple.quicktime.creationdate"][:4]) == ("Mine", "Me", "2020")

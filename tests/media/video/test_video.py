@@ -93,7 +93,9 @@ def assert_only_the_face_changed(source, output):
     assert difference[..., 120:].mean() < 2
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name == "plain.mp4" else pytest.mark.slow) for name in CASES]
+)
 def test_all_but_the_face_is_kept(name, clip, model, tmp_path):
     source = variant(clip, tmp_path / name, CASES[name])
     output = mien.edit(source, model)
@@ -102,6 +104,7 @@ def test_all_but_the_face_is_kept(name, clip, model, tmp_path):
     assert np.linalg.norm(landmarks(source) - landmarks(clip), axis=1).max() < 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("suffix", "degrees", "mirror"),
     [(".mp4", 90, False), (".mov", 180, False), (".mp4", 270, True), (".mkv", 90, False), (".mp4", 0, True)],
@@ -125,6 +128,7 @@ def test_rotation_and_mirroring_are_kept(suffix, degrees, mirror, clip, model, t
     assert_intact(source, output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [
@@ -173,6 +177,7 @@ def rich_video(clip, photo, tmp_path):
     return tmp_path / "rich.mkv"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".mkv", ".mp4", ".mov", ".webm"])
 def test_subtitles_chapters_and_notes_cross_to_any_container(suffix, rich_video, model, tmp_path, caplog):
     output = mien.edit(rich_video, model, tmp_path / f"out{suffix}")
@@ -190,6 +195,7 @@ def test_subtitles_chapters_and_notes_cross_to_any_container(suffix, rich_video,
     assert len(sound) == pytest.approx(16000, abs=500) and np.abs(np.fft.rfft(sound[4000:12000])).argmax() == 440
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["old.avi", "old.flv", "old.mpg", "old.ts", "old.wmv", "old.gif"])
 def test_other_containers_become_mp4_in_step(name, clip, model, tmp_path):
     source = variant(clip, tmp_path / name, "-vf fps=25 -q:v 2")
@@ -201,6 +207,7 @@ def test_other_containers_become_mp4_in_step(name, clip, model, tmp_path):
         assert new == pytest.approx(old, abs=0.025)
 
 
+@pytest.mark.slow
 def test_joined_recordings_play_on_in_step(clip, model, tmp_path):
     part = variant(clip, tmp_path / "part.ts", "-c copy")
     (tmp_path / "joined.ts").write_bytes(part.read_bytes() * 2)
@@ -210,6 +217,7 @@ def test_joined_recordings_play_on_in_step(clip, model, tmp_path):
     assert times[24] - sound[len(sound) // 2][0] == pytest.approx(times[0] - sound[0][0], abs=0.002)
 
 
+@pytest.mark.slow
 @settings(max_examples=6)
 @given(st.floats(0, 1.4), st.floats(0.2, 1), st.sampled_from([".mp4", ".mkv"]))
 def test_any_cut_keeps_picture_and_sound_together(clip, model, start, length, suffix):
@@ -238,6 +246,7 @@ def test_a_cut_trims_chapters_and_subtitles(rich_video, model):
     ]
 
 
+@pytest.mark.slow
 def test_damage_is_reported_and_keeps_sound_in_step(model, tmp_path, caplog):
     source = shared("formats/video/damaged-midstream.mpg")
     output = mien.edit(source, model, tmp_path / "out.mp4")
@@ -246,6 +255,7 @@ def test_damage_is_reported_and_keeps_sound_in_step(model, tmp_path, caplog):
     assert packets(output, "a")[-1][0] == pytest.approx(packets(source, "a")[-1][0], abs=0.024)  # a packet
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hole.mp4", "hole.mkv", "hole.ts"])
 def test_a_hole_in_a_file_is_reported_and_stepped_over(name, clip, model, tmp_path, caplog):
     source = variant(clip, tmp_path / name, "-c:v libx264 -g 4 -c:a copy -movflags faststart -cluster_time_limit 200")
@@ -257,11 +267,13 @@ def test_a_hole_in_a_file_is_reported_and_stepped_over(name, clip, model, tmp_pa
     assert len(times) > 15 and times[-1] - times[0] == pytest.approx(expected[-1] - expected[0], abs=0.002)
 
 
+@pytest.mark.slow
 def test_quality_sets_the_encoder(clip, model, tmp_path):
     low, high = (mien.edit(clip, model, tmp_path / f"{quality}.mp4", quality=quality) for quality in (30, 100))
     assert int(streams(low, "v")[0]["bit_rate"]) < int(streams(high, "v")[0]["bit_rate"]) / 2
 
 
+@pytest.mark.slow
 def test_a_long_video_is_sampled_from_end_to_end(clip, tmp_path):
     ffmpeg("-stream_loop", 59, "-i", clip, "-c", "copy", tmp_path / "long.mp4")
     with Video(tmp_path / "long.mp4") as video:

@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 
 from mien.media.colours import BT709, video_colours
-from mien.media.video.encoders import quality_options
+from mien.media.video.encoders import make_quality_options
 from mien.media.video.formats import OutputFormat
-from mien.media.video.reader import samples_of
+from mien.media.video.reader import view_planes
 
 BT709_CODE, SRGB_CODE, LIMITED_RANGE = 1, 13, 1
 
@@ -34,7 +34,11 @@ def write_clip(
     encoder, options = target.pictures[0], {"movflags": "+faststart"} if target.is_quicktime else {}
     with av.open(f"file:{path}", "w", target.muxer, container_options=options) as output:
         stream = output.add_stream(
-            encoder, Fraction(fps).limit_denominator(1001), quality_options(encoder, quality), width=size, height=size
+            encoder,
+            Fraction(fps).limit_denominator(1001),
+            make_quality_options(encoder, quality),
+            width=size,
+            height=size,
         )
         assert isinstance(stream, av.VideoStream)
         codec = stream.codec_context
@@ -42,7 +46,7 @@ def write_clip(
         codec.color_trc, codec.color_range, codec.thread_type = SRGB_CODE, LIMITED_RANGE, "FRAME"
         for luma, chroma in pictures:
             frame = av.VideoFrame(size, size, "yuv420p")
-            for plane, samples in zip(samples_of(frame), (luma, *cv2.split(chroma)), strict=True):
+            for plane, samples in zip(view_planes(frame), (luma, *cv2.split(chroma)), strict=True):
                 plane[:] = samples
             output.mux(stream.encode(frame))
         output.mux(stream.encode(None))

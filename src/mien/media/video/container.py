@@ -45,7 +45,7 @@ def is_broadcast(container: InputContainer) -> bool:
     return bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
 
 
-def clock_origin(container: InputContainer) -> Fraction:
+def find_clock_origin(container: InputContainer) -> Fraction:
     return Fraction(container.start_time or 0, av.time_base) if is_broadcast(container) else Fraction(0)
 
 
@@ -61,9 +61,9 @@ def read_first_packet(path: Path, stream: Stream) -> bytes:
         return bytes(next(container.demux(container.streams[stream.index])))
 
 
-def steady_packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
+def read_packets(container: InputContainer, streams: Sequence[Stream]) -> Iterator[av.Packet]:
     """Packets of `streams`. Where recordings were joined and the clock jumps, all streams are moved together."""
-    restarts, shift = is_broadcast(container), -clock_origin(container)
+    restarts, shift = is_broadcast(container), -find_clock_origin(container)
     shifts = {stream.index: shift for stream in container.streams}
     ends: dict[int, Fraction] = {}
     wanted = {stream.index for stream in streams}

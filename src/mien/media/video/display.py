@@ -1,4 +1,4 @@
-"""What tells a player how to show the picture: HDR levels, a colour profile, 360-degree projection and stereo layout.
+"""What tells a player how to show the picture: HDR levels, colour profile, crop, projection and stereo layout.
 
 PyAV can only copy these from one stream to another. So they are spelt as the boxes of a tiny MP4 file, which FFmpeg
 reads into a stream, and then writes in each container's own way.
@@ -8,13 +8,15 @@ import io
 import logging
 import struct
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import av
 from av.bitstream import BitStreamFilterContext
 from av.stream import Disposition
 
-from mien.media.video.formats import OutputFormat
+from mien.core.geometry import Size
+from mien.media.video.formats import QUICKTIME_MASTERING, OutputFormat
 from mien.media.video.reader import Video
 
 log = logging.getLogger(__name__)
@@ -55,7 +57,20 @@ def spell_projection(content: bytes) -> bytes | None:
     return make_box(b"sv3d", make_box(b"svhd", VERSION, b"\0"), shape)
 
 
-def spell_hints(video: Video, target: OutputFormat) -> Iterator[tuple[str, bytes | None]]:
+def spell_crop(video: Video) -> bytes:
+    """PyAV 18 does not tell it, so it is read from a header that FFmpeg writes for the source's stream."""
+    header = io.BytesIO()
+    muxer = "mov" if video.codec in QUICKTIME_MASTERING else "mp4"
+    with suppress(ValueError, av.FFmpegError), av.open(header, "w", muxer, {"movflags": "empty_moov"}) as trial:
+        trial.add_stream_from_template(video.stream, opaque=True)
+        trial.start_encoding()
+    if not (content := header.getvalue().partition(struct.pack(">I4s", 40, b"clap"))[2][:32]):
+        return b""
+    ratios = struct.iter_unpack(">2i", content)  # the width, the height and the centre's offset
+    return make_box(b"clap", *(struct.pack(">2i", above * video.scale, below) for above, below in ratios))
+
+
+def spell_hints(video: Video, size_wh: Size, target: OutputFormat) -> Iterator[tuple[str, bytes | None]]:
     """Each hint's name, and its box, or None if `target` cannot be given it."""
     found = video.side_data
     if content := found.get("MASTERING_DISPLAY_METADATA"):
@@ -67,6 +82,8 @@ def spell_hints(video: Video, target: OutputFormat) -> Iterator[tuple[str, bytes
         yield "the ambient light that it was graded for", box if target.is_quicktime else None
     if content := found.get("ICC_PROFILE"):
         yield "its ICC profile", make_box(b"colr", b"prof", content) if target.is_quicktime else None
+    if box := spell_crop(video):
+        yield "its crop", box if size_wh == video.output_wh else None
     if content := found.get("SPHERICAL"):
         yield "its 360-degree projection", spell_projection(content)
     if (content := found.get("STEREO3D")) and (packing := struct.unpack_from("2i", content))[0] not in ONE_VIEW:
@@ -80,10 +97,10 @@ def spell_hints(video: Video, target: OutputFormat) -> Iterator[tuple[str, bytes
         yield "its Dolby Vision or HDR10+ hints (it stays HDR)", None
 
 
-def copy_display_hints(video: Video, stream: av.VideoStream, target: OutputFormat, path: Path) -> None:
+def copy_display_hints(video: Video, stream: av.VideoStream, size_wh: Size, target: OutputFormat, path: Path) -> None:
     """This resets the encoder's other parameters, so it comes before them."""
     tag, boxes = CODEC_TAGS.get(stream.codec_context.codec.canonical_name), b""
-    for name, box in spell_hints(video, target):
+    for name, box in spell_hints(video, size_wh, target):
         if box is None or (box and tag is None):
             log.warning("%s: is written without %s", path, name)
         boxes += box or b""
@@ -91,7 +108,7 @@ def copy_display_hints(video: Video, stream: av.VideoStream, target: OutputForma
         return
     if target.muxer == "mov" and (b"sv3d" in boxes or b"st3d" in boxes):
         log.warning("%s: only Apple's players will see that it is 360-degree or stereo; all do in .mp4", path)
-    description = make_box(b"stsd", VERSION, struct.pack(">I", 1), make_box(tag, bytes(78)))
+    description = make_box(b"stsd", VERSION, struct.pack(">I", 1), make_box(tag, struct.pack(">24x2H50x", *size_wh)))
     # FFmpeg opens a file without frames only if one of its tracks needs none.
     movie = make_box(b"moov", make_box(b"trak"), make_box(b"trak", description, boxes))
     with av.open(io.BytesIO(movie), "r", "mov") as template:

@@ -37,7 +37,7 @@ DNXHD_RATES = {1235: 175, 1237: 115, 1238: 175, 1241: 185, 1242: 120, 1243: 185,
 
 
 @dataclass(frozen=True)
-class Codec:
+class EncoderChoice:
     """An encoder, and what it is to make."""
 
     encoder: str
@@ -73,11 +73,11 @@ def list_profiles(video: Video) -> Iterator[dict[str, str]]:
         yield {}
 
 
-def list_mastering_codecs(target: OutputFormat, video: Video, size_wh: Size) -> Iterator[Codec]:
-    def match(encoder: str, options: dict[str, str]) -> Codec:
+def list_mastering_codecs(target: OutputFormat, video: Video, size_wh: Size) -> Iterator[EncoderChoice]:
+    def match(encoder: str, options: dict[str, str]) -> EncoderChoice:
         best, _ = find_best_pix_fmt_of_list(list_pixel_formats(encoder), video.pixel_format, video.stored.alpha)
         assert best
-        return Codec(encoder, best.name, size_wh, options)
+        return EncoderChoice(encoder, best.name, size_wh, options)
 
     if video.codec not in MASTERING or not target.mastering:
         return
@@ -88,7 +88,9 @@ def list_mastering_codecs(target: OutputFormat, video: Video, size_wh: Size) -> 
     yield match(target.mastering, {})
 
 
-def match_layout(encoder: str, layout: Layout, target: OutputFormat, video: Video, size_wh: Size) -> Codec | None:
+def match_layout(
+    encoder: str, layout: Layout, target: OutputFormat, video: Video, size_wh: Size
+) -> EncoderChoice | None:
     """If the encoder takes such pixels. The size is rounded up as it needs."""
     if layout.alpha and encoder != "prores_ks":
         vp9 = encoder == VP9 and layout.name == "yuva420p"
@@ -103,7 +105,9 @@ def match_layout(encoder: str, layout: Layout, target: OutputFormat, video: Vide
     # The old names for full range are the same pixels: converting would only cost time.
     same = video.first.format.name if video.first.format.name.replace("yuvj", "yuv") == layout.name else None
     names = (same if encoder in H26X else None, layout.name, INTERLEAVED.get(layout.name))
-    return next((Codec(encoder, name, size_wh) for name in names if name and name in list_pixel_formats(encoder)), None)
+    return next(
+        (EncoderChoice(encoder, name, size_wh) for name in names if name and name in list_pixel_formats(encoder)), None
+    )
 
 
 def list_layouts(target: OutputFormat, video: Video) -> Iterator[tuple[Layout, bool]]:
@@ -121,14 +125,14 @@ def list_layouts(target: OutputFormat, video: Video) -> Iterator[tuple[Layout, b
     yield from ((layout, False) for layout in exact)  # for a named encoder
 
 
-def choose_codec(target: OutputFormat, video: Video, path: Path, named: str | None, size_wh: Size) -> Codec:
+def choose_codec(target: OutputFormat, video: Video, path: Path, named: str | None, size_wh: Size) -> EncoderChoice:
     if named and name_codec(named) not in map(name_codec, target.pictures):
         raise FileError(path, f"cannot hold what the encoder {named} writes")
-    for codec in list_mastering_codecs(target, video, size_wh):
-        if named in (None, codec.encoder) and target.accepts(partial(add_encoder, codec=codec, video=video)):
-            if not named and name_codec(codec.encoder) != video.codec:
-                log.warning("%s: cannot be written as %s, so it is %s", path, video.codec, name_codec(codec.encoder))
-            return codec
+    for choice in list_mastering_codecs(target, video, size_wh):
+        if named in (None, choice.encoder) and target.accepts(partial(add_encoder, choice=choice, video=video)):
+            if not named and name_codec(choice.encoder) != video.codec:
+                log.warning("%s: cannot be written as %s, so it is %s", path, video.codec, name_codec(choice.encoder))
+            return choice
     if video.codec in MASTERING and not named:
         log.warning("%s: cannot hold %s, so it is compressed far more; .mov and .mkv keep masters", path, video.codec)
     own = video.stored
@@ -146,7 +150,7 @@ def choose_codec(target: OutputFormat, video: Video, path: Path, named: str | No
     raise FileError(path, f"cannot be written by {named}, which does not take {own.name} video of this size")
 
 
-def quality_options(encoder: str, quality: int | None, pixel_rate: float = 0) -> dict[str, str]:
+def make_quality_options(encoder: str, quality: int | None, pixel_rate: float = 0) -> dict[str, str]:
     """`pixel_rate`, in pixels a second, is for encoders that can only aim at a bit rate."""
     loss = 100 - (quality or DEFAULT_QUALITY)
     if encoder == "libx264":
@@ -172,7 +176,7 @@ def quality_options(encoder: str, quality: int | None, pixel_rate: float = 0) ->
     }.get(encoder.partition("_")[2], {})
 
 
-def source_options(encoder: str, video: Video) -> dict[str, str]:
+def make_source_options(encoder: str, video: Video) -> dict[str, str]:
     if encoder == "libx264":
         fields = ":tff=1" if video.top_first else ":bff=1"
         # A short queue gives the look-ahead its own thread at little cost in memory.
@@ -190,28 +194,28 @@ def source_options(encoder: str, video: Video) -> dict[str, str]:
     return {"level": "3", "g": "1"} if encoder == "ffv1" else {}  # as archives ask: checksums, and only keyframes
 
 
-def configure(stream: av.VideoStream, codec: Codec, video: Video) -> None:
+def configure(stream: av.VideoStream, choice: EncoderChoice, video: Video) -> None:
     context, first = stream.codec_context, video.first
-    context.options = source_options(codec.encoder, video) | codec.options
-    (context.width, context.height), context.pix_fmt = codec.size_wh, codec.pixel_format
+    context.options = make_source_options(choice.encoder, video) | choice.options
+    (context.width, context.height), context.pix_fmt = choice.size_wh, choice.pixel_format
     for tag in ("colorspace", "color_range", "color_trc", "color_primaries"):
         setattr(context, tag, getattr(first, tag))
-    if av.VideoFormat(codec.pixel_format).is_rgb:
+    if av.VideoFormat(choice.pixel_format).is_rgb:
         context.colorspace, context.color_range = RGB_MATRIX, FULL_RANGE
     if video.stream.sample_aspect_ratio:
         context.sample_aspect_ratio = video.pixel_aspect
     context.thread_type, context.thread_count = "FRAME", min(core_count() + 1, MOST_THREADS)
-    if first.interlaced_frame:
-        context.options["field_order"] = str(find_field_order(video.stream, video.top_first))
-        if codec.encoder in ("libx264", "prores_ks", "dnxhd"):
-            context.flags |= Flags.interlaced_dct | Flags.interlaced_me
+    order = find_field_order(video.stream, video.top_first) if first.interlaced_frame else "progressive"
+    context.options["field_order"] = str(order)
+    if first.interlaced_frame and choice.encoder in ("libx264", "prores_ks", "dnxhd"):
+        context.flags |= Flags.interlaced_dct | Flags.interlaced_me
     stream.set_display_matrix(video.display_matrix)
 
 
-def add_encoder(output: OutputContainer, codec: Codec, video: Video) -> av.VideoStream:
-    stream = output.add_stream(codec.encoder, video.rate, time_base=video.time_base)
+def add_encoder(output: OutputContainer, choice: EncoderChoice, video: Video) -> av.VideoStream:
+    stream = output.add_stream(choice.encoder, video.rate, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
-    configure(stream, codec, video)
+    configure(stream, choice, video)
     return stream
 
 
@@ -223,19 +227,21 @@ def add_picture_stream(
     encoding: Encoding,
     size_wh: Size | None = None,
 ) -> av.VideoStream:
-    codec = choose_codec(target, video, path, encoding.encoder, size_wh or video.output_wh)
-    options = quality_options(codec.encoder, encoding.quality, codec.size_wh[0] * codec.size_wh[1] * float(video.rate))
-    stream = output.add_stream(codec.encoder, video.rate, time_base=video.time_base)
+    choice = choose_codec(target, video, path, encoding.encoder, size_wh or video.output_wh)
+    options = make_quality_options(
+        choice.encoder, encoding.quality, choice.size_wh[0] * choice.size_wh[1] * float(video.rate)
+    )
+    stream = output.add_stream(choice.encoder, video.rate, time_base=video.time_base)
     assert isinstance(stream, av.VideoStream)
-    copy_display_hints(video, stream, target, path)
-    configure(stream, replace(codec, options=options | codec.options), video)
-    name = name_codec(codec.encoder)
+    copy_display_hints(video, stream, choice.size_wh, target, path)
+    configure(stream, replace(choice, options=options | choice.options), video)
+    name = name_codec(choice.encoder)
     if name == "hevc" and target.is_quicktime:
         stream.codec_context.codec_tag = "hvc1"  # Apple's players take no other
-    if video.first.interlaced_frame and codec.encoder != "libx264" and name not in MASTERING:
+    if video.first.interlaced_frame and choice.encoder != "libx264" and name not in MASTERING:
         log.warning("%s: both fields are kept, but this codec cannot mark them as interlaced", path)
-    if codec.encoder in HARDWARE:
-        cause = f"cannot be written, as the encoder {codec.encoder} did not start; it needs its chip and driver"
+    if choice.encoder in HARDWARE:
+        cause = f"cannot be written, as the encoder {choice.encoder} did not start; it needs its chip and driver"
         with blame(path, cause, *VIDEO_ERRORS):
             stream.codec_context.open()
     return stream

@@ -28,7 +28,7 @@ from mien.media.video.container import (
     kind_of,
     open_container,
     picture_stream,
-    steady_packets,
+    read_packets,
 )
 from mien.media.video.formats import MASTERING
 from mien.media.video.pyav import TimestampGuesser, is_top_field_first, read_side_data, to_fraction
@@ -64,7 +64,7 @@ class Layout:
 
 
 @cache
-def layout_of(pixel_format: str) -> Layout:
+def find_layout(pixel_format: str) -> Layout:
     """The planar format that loses nothing of `pixel_format`."""
     described = av.VideoFormat(pixel_format, 16, 16)
     bits = next(bits for bits in DEPTHS if bits >= min(described.components[0].bits, 16))
@@ -75,7 +75,9 @@ def layout_of(pixel_format: str) -> Layout:
 
 
 @cache
-def plane_views(size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float) -> tuple[list[np.ndarray], Size]:
+def build_plane_views(
+    size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float
+) -> tuple[list[np.ndarray], Size]:
     to_luma, shown_wh = upright_view(size_wh, np.reshape(turn, (2, 2)), aspect)
     across, down = {"420": (2, 2), "422": (2, 1), "444": (1, 1)}[chroma]
     # Chroma samples sit on the left luma column of their pair.
@@ -83,9 +85,9 @@ def plane_views(size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float
     return [to_luma, to_chroma, to_chroma], shown_wh
 
 
-def samples_of(frame: av.VideoFrame) -> list[np.ndarray]:
+def view_planes(frame: av.VideoFrame) -> list[np.ndarray]:
     """The planes of a planar frame, each (H, W), to read or to change."""
-    kind = np.uint8 if layout_of(frame.format.name).bits == 8 else np.uint16
+    kind = np.uint8 if find_layout(frame.format.name).bits == 8 else np.uint16
     return [np.frombuffer(plane, kind).reshape(plane.height, -1)[:, : plane.width] for plane in frame.planes]  # type: ignore[call-overload]
 
 
@@ -120,7 +122,7 @@ class Video:
             raise FileError(path, "is cut short: its last frames are missing")
         with blame(path, "cannot be decoded", *VIDEO_ERRORS), open_container(path) as container:
             decoder = open_decoder(picture_stream(container, path))
-            first = next(self.decoded(container, decoder), None)
+            first = next(self.decode(container, decoder), None)
             self.coded_aspect = to_fraction(decoder.sample_aspect_ratio)
         if first is None:
             raise FileError(path, "holds no frame that can be decoded")
@@ -129,13 +131,13 @@ class Video:
         self.decoder.thread_type = "AUTO" if first.width * first.height > 1920 * 1088 else "NONE"
         self.size_wh, self.pixel_format = (first.width, first.height), first.format.name
         self.stretches = {self.size_wh: 1.0}
-        self.stored = self.layout = layout_of(self.pixel_format)  # in the file, and while it is edited
+        self.stored = self.layout = find_layout(self.pixel_format)  # in the file, and while it is edited
         if first.format.is_rgb and self.codec in MASTERING:  # two more bits bring RGB back unchanged
             self.layout = replace(self.layout, bits=next((bits for bits in DEPTHS if bits > self.stored.bits), 16))
         self.side_data = read_side_data(first)
         self.top_first = first.interlaced_frame and is_top_field_first(first)
-        self.first = self.planar(first)
-        if self.codec == "gif" and samples_of(self.first)[-1].all():  # every GIF is decoded with alpha
+        self.first = self.make_planar(first)
+        if self.codec == "gif" and view_planes(self.first)[-1].all():  # every GIF is decoded with alpha
             self.stored = replace(self.stored, alpha=False)
         self.pixel_aspect = to_fraction(self.stream.sample_aspect_ratio)
         matrix = self.side_data.get("DISPLAYMATRIX")
@@ -170,7 +172,7 @@ class Video:
     def measure_stretch(self, decoder: av.VideoCodecContext) -> float:
         return float(to_fraction(decoder.sample_aspect_ratio) / self.coded_aspect)
 
-    def planar(self, frame: av.VideoFrame) -> av.VideoFrame:
+    def make_planar(self, frame: av.VideoFrame) -> av.VideoFrame:
         if frame.format.name.replace("yuvj", "yuv") == self.layout.name:
             frame.make_writable()  # the decoder predicts later frames from its own copy
             return frame
@@ -193,14 +195,14 @@ class Video:
 
     def view_rows(self, frame: av.VideoFrame, rows: slice, shift: float) -> Canvas:
         """Those rows as a picture of their own, as stored, moved down by `shift`."""
-        planes = [samples[rows, :, None] for samples in samples_of(frame)]
-        views, size_wh = plane_views((frame.width, len(planes[0])), self.layout.chroma, (1, 0, 0, 1), 1.0)
+        planes = [samples[rows, :, None] for samples in view_planes(frame)]
+        views, size_wh = build_plane_views((frame.width, len(planes[0])), self.layout.chroma, (1, 0, 0, 1), 1.0)
         moved = (translation(0, shift) @ view for view in views)
         return Canvas(tuple(map(Plane, planes, moved)), self.colours, size_wh, 2**self.layout.bits - 1)
 
     def canvas(self, frame: av.VideoFrame, stretch: float) -> Canvas:
-        aspect, planes = float(self.pixel_aspect) * stretch, [samples[..., None] for samples in samples_of(frame)]
-        views, shown_wh = plane_views((frame.width, frame.height), self.layout.chroma, self.turn, aspect)
+        aspect, planes = float(self.pixel_aspect) * stretch, [samples[..., None] for samples in view_planes(frame)]
+        views, shown_wh = build_plane_views((frame.width, frame.height), self.layout.chroma, self.turn, aspect)
         whole = Canvas(tuple(map(Plane, planes, views)), self.colours, shown_wh, 2**self.layout.bits - 1)
         if not frame.interlaced_frame:
             return whole
@@ -211,13 +213,13 @@ class Video:
         self.container.seek(offset, stream=stream)
         self.decoder.flush_buffers()
 
-    def decoded(self, container: InputContainer, decoder: av.VideoCodecContext) -> Iterator[av.VideoFrame]:
+    def decode(self, container: InputContainer, decoder: av.VideoCodecContext) -> Iterator[av.VideoFrame]:
         """Frames with rising timestamps. What cannot be decoded is noted and stepped over."""
         period, last = max(round(1 / (self.rate * self.time_base)), 1), None
         guesser = TimestampGuesser()
 
         def packets() -> Iterator[av.Packet | None]:
-            for packet in steady_packets(container, list(container.streams)):
+            for packet in read_packets(container, list(container.streams)):
                 if packet.pts is not None and packet.time_base:
                     self.reached = max(self.reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
                 if packet.is_corrupt:
@@ -254,14 +256,14 @@ class Video:
         with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
             if start > SEEK_MARGIN and not numbered and kind_of(self.container) in INDEXED:
                 self.seek(int((start - SEEK_MARGIN) / self.time_base), self.stream)
-            for index, frame in enumerate(self.decoded(self.container, self.decoder)):
+            for index, frame in enumerate(self.decode(self.container, self.decoder)):
                 time = float(frame.pts * self.time_base)  # type: ignore[operator]
                 if time >= end:
                     break
                 if (size_wh := (frame.width, frame.height)) not in self.stretches:
                     self.stretches[size_wh] = self.measure_stretch(self.decoder)
                 if time >= start:
-                    frame, stretch = self.planar(frame), self.stretches[size_wh]
+                    frame, stretch = self.make_planar(frame), self.stretches[size_wh]
                     yield VideoFrame(self.canvas(frame, stretch), index, time, frame, stretch)
             else:
                 self.check_whole()

@@ -14,7 +14,7 @@ from av.container import InputContainer, OutputContainer
 from av.stream import Discard, Disposition, Stream
 
 from mien.errors import FileError
-from mien.media.video.container import open_container, read_first_packet, skip_others, steady_packets
+from mien.media.video.container import open_container, read_first_packet, read_packets, skip_others
 from mien.media.video.formats import OutputFormat
 from mien.media.video.pyav import rescale
 from mien.media.video.tags import is_telemetry
@@ -143,12 +143,13 @@ def find_telemetry(path: Path) -> set[int]:
         cues: dict[int, list[bytes]] = {each.index: [] for each in streams if each.codec_context.codec.text_sub}
         skip_others(container, streams)
         for packet in container.demux(*streams) if cues else ():
-            cues.get(packet.stream.index, []).append(bytes(packet))
+            length = 2 if packet.stream.codec_context.name == "mov_text" else 0  # bytes that come before the text
+            cues.get(packet.stream.index, []).append(bytes(packet)[length:])
     return {index for index, texts in cues.items() if is_telemetry(texts)}
 
 
 def explain_removal(source: Any, target: OutputFormat, telemetry: set[int]) -> str | None:
-    """Why a stream must be left out, if it must."""
+    """What a stream is, if that means that it must be left out."""
     if source.type == "video":
         picture = "a cover picture" if source.disposition & Disposition.attached_pic else "a second picture"
         return f"{picture}, which would stay unedited"
@@ -161,7 +162,7 @@ def explain_removal(source: Any, target: OutputFormat, telemetry: set[int]) -> s
     return None if source.codec_context else f"{source.type} in an unknown codec"
 
 
-def name_codec(source: Any, origin: Path) -> str:
+def identify_codec(source: Any, origin: Path) -> str:
     """Precisely enough to tell whether players have it."""
     name, profile = source.codec_context.codec.canonical_name, source.codec_context.profile
     # MP4 has one label for all three layers of MPEG sound. Two bits of each frame tell them apart.
@@ -175,7 +176,7 @@ def plan_stream(source: Any, output: OutputContainer, target: OutputFormat, orig
     if source.type == "attachment":
         return Copied(source, output)
     context, is_sound = source.codec_context, source.type == "audio"
-    name, encoder = name_codec(source, origin), target.sound if is_sound else target.subtitles
+    name, encoder = identify_codec(source, origin), target.sound if is_sound else target.subtitles
     played = not is_sound or name in target.sounds
     if played and target.accepts(lambda trial: trial.add_stream_from_template(source)):
         return CopiedSound(source, output) if is_sound else Copied(source, output)
@@ -224,7 +225,7 @@ def read_side_packets(source: InputContainer, plans: dict[int, Copied], cut: Cut
             last[plan.stream.index] = packet.dts
             yield packet
 
-    for packet in steady_packets(source, streams) if streams else ():
+    for packet in read_packets(source, streams) if streams else ():
         plan = plans[packet.stream.index]
         if packet.pts is not None and plan.admit(packet) and move_into_cut(packet, cut):
             yield from ready(plan.convert(packet), plan)

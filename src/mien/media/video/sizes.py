@@ -10,8 +10,8 @@ from av.bitstream import BitStreamFilterContext
 
 from mien.core.geometry import Size
 from mien.errors import blame
-from mien.media.video.container import VIDEO_ERRORS, open_container, skip_others, steady_packets
-from mien.media.video.reader import FULL_RANGE, Video, layout_of, samples_of
+from mien.media.video.container import VIDEO_ERRORS, open_container, read_packets, skip_others
+from mien.media.video.reader import FULL_RANGE, Video, find_layout, view_planes
 
 SIZE_HEADERS = {"h264": 7, "hevc": 33, "av1": 1}  # the kind of unit that holds the size
 MOST_PADDING = 3  # px that an encoder may need added to a side
@@ -31,7 +31,7 @@ def find_full_size(video: Video, start: float, end: float) -> Size:
         headers = None
         with suppress(av.FFmpegError):  # it refuses headers that decoders forgive
             headers = BitStreamFilterContext(f"filter_units=pass_types={unit}", stream) if unit else None
-        for packet in filter(lambda packet: packet.is_keyframe, steady_packets(container, [stream])):
+        for packet in filter(lambda packet: packet.is_keyframe, read_packets(container, [stream])):
             time = (packet.pts or packet.dts or 0) * video.time_base
             if time >= end:
                 break
@@ -42,16 +42,18 @@ def find_full_size(video: Video, start: float, end: float) -> Size:
                     own += bytes(packet.get_sidedata("new_extradata"))
                 if (header := own or header) not in sizes:
                     decoder.flush_buffers()
-                    decoder.decode(packet)
-                    decoder.decode(None)
-                    sizes[header] = round(decoder.width * video.measure_stretch(decoder)), decoder.height
+                    frames = decoder.decode(packet) + decoder.decode(None)
+                    size_wh = round(decoder.width * video.measure_stretch(decoder)), decoder.height
+                    # A damaged header can claim any size.
+                    is_whole = packet.is_discard or any(not frame.is_corrupt for frame in frames)
+                    sizes[header] = size_wh if is_whole else video.size_wh
                 shown = [sizes[header]] if time <= start else list({*shown, sizes[header]})
     widths, heights = zip(*shown or [video.size_wh], strict=True)
     return video.scale_size((max(widths), max(heights)))
 
 
 def find_blacks(frame: av.VideoFrame) -> tuple[int, ...]:
-    unit = 2 ** (layout_of(frame.format.name).bits - 8)
+    unit = 2 ** (find_layout(frame.format.name).bits - 8)
     return 0 if frame.color_range == FULL_RANGE else 16 * unit, 128 * unit, 128 * unit, 0
 
 
@@ -69,7 +71,7 @@ def fit_frame(frame: av.VideoFrame, size_wh: Size, stretch: float) -> av.VideoFr
     fitted = frame.reformat(width, height, interpolation="POINT")  # for its time and tags
     x, y = (width - frame.width) // 4 * 2, (height - frame.height) // 8 * 4  # chroma and fields stay in place
     border = cv2.BORDER_REPLICATE if pad else cv2.BORDER_CONSTANT
-    for old, new, black in zip(samples_of(frame), samples_of(fitted), find_blacks(frame), strict=False):
+    for old, new, black in zip(view_planes(frame), view_planes(fitted), find_blacks(frame), strict=False):
         top, left = round(y * new.shape[0] / height), round(x * new.shape[1] / width)
         bottom, right = new.shape[0] - old.shape[0] - top, new.shape[1] - old.shape[1] - left
         new[:] = cv2.copyMakeBorder(old, top, bottom, left, right, border, value=[black])
@@ -78,7 +80,7 @@ def fit_frame(frame: av.VideoFrame, size_wh: Size, stretch: float) -> av.VideoFr
 
 def flatten_alpha(frame: av.VideoFrame) -> None:
     """Lay it on black, or what was transparent would come to light."""
-    *planes, alpha = samples_of(frame)
-    opacity = alpha.astype(np.float32) / (2 ** layout_of(frame.format.name).bits - 1)
+    *planes, alpha = view_planes(frame)
+    opacity = alpha.astype(np.float32) / (2 ** find_layout(frame.format.name).bits - 1)
     for plane, black in zip(planes, find_blacks(frame), strict=False):
         plane[:] = np.rint(black + (plane - np.float32(black)) * cv2.resize(opacity, plane.shape[::-1]))

@@ -14,7 +14,7 @@ TELEMETRY = re.compile(
     r"""\d\.\d{4,}\D{1,16}\d{1,3}\.\d{4,}  # latitude and longitude, as decimals
     | \d\s*°\s*[\d.]+\s*['\u2032] | \b[NS][\s:]*\d+\.\d+\W+[EW][\s:]*\d | \d\.\d+\W*[NS]\W+[\d.]+\W*[EW]\b
     | \b(gps|rtk|home|lat(itude)?|lo?ng?(t?itude)?)[\s"]*[:=(][\s"(]*[-+NSEW]?\d
-    | \$G[A-Z]{4}, | \biso\W*\d+.*\b(shutter|ev|fnum)\W*[-+]?\d  # a receiver's sentences, and a camera's settings""",
+    | G[PN](RMC|GGA), | \biso\W*\d.{0,200}\b(shutter|ev|fnum)\W*[-+]?\d  # a GPS receiver, and exposure""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
 STYLING = re.compile(r"\{\\[^{}]*\\p[1-9][^{]*|\{\\[^{}]*\}")  # ASS places text and draws with pairs of numbers

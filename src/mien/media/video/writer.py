@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,12 +14,12 @@ from av.stream import Disposition
 from av.video.frame import PictureType
 
 from mien.core.settings import Encoding
-from mien.media.video.container import VIDEO_ERRORS, clock_origin, open_container
+from mien.media.video.container import VIDEO_ERRORS, find_clock_origin, open_container
 from mien.media.video.encoders import add_picture_stream
 from mien.media.video.formats import VIDEO_SUFFIXES, VP9, OutputFormat
-from mien.media.video.journal import Journal
+from mien.media.video.journal import Journal, packet_of, row_of
 from mien.media.video.pyav import EXACT_TAGS, rescale
-from mien.media.video.reader import Video, VideoFrame, layout_of
+from mien.media.video.reader import Video, VideoFrame, find_layout
 from mien.media.video.side_streams import (
     Copied,
     Cut,
@@ -37,7 +38,7 @@ ALPHA: Final = "matroska_block_additional"
 NAMING_TAGS = {"audio": MENU_NAMES, "subtitle": MENU_NAMES, "attachment": ("filename", "mimetype")}
 
 
-def muxer_options(target: OutputFormat, video: Video, tags: dict[str, str]) -> dict[str, str]:
+def make_muxer_options(target: OutputFormat, video: Video, tags: dict[str, str]) -> dict[str, str]:
     options = {"avoid_negative_ts": "disabled"}
     if target.is_quicktime:
         options["strict"] = "unofficial"  # which the boxes of 360-degree video are
@@ -47,23 +48,18 @@ def muxer_options(target: OutputFormat, video: Video, tags: dict[str, str]) -> d
     return options
 
 
-def refill_packet(packet: av.Packet, content: bytes) -> av.Packet:
-    result = av.Packet(len(content))
-    result.update(content)
-    result.pts, result.dts, result.duration = packet.pts, packet.dts, packet.duration
-    result.is_keyframe = packet.is_keyframe
-    return result
-
-
 def pack_alpha(packet: av.Packet) -> av.Packet:
     """VP9's alpha is side data. Within the packet's own bytes, it passes through journals and between machines."""
-    return refill_packet(packet, bytes(packet) + bytes(packet.get_sidedata(ALPHA)) + packet.size.to_bytes(4))
+    pts, dts, duration, keyframe, colour = row_of(packet)
+    return packet_of(
+        (pts, dts, duration, keyframe, colour + bytes(packet.get_sidedata(ALPHA)) + len(colour).to_bytes(4))
+    )
 
 
 def unpack_alpha(packet: av.Packet) -> av.Packet:
-    content = bytes(packet)
+    pts, dts, duration, keyframe, content = row_of(packet)
     size = int.from_bytes(content[-4:])
-    packet, alpha = refill_packet(packet, content[:size]), content[size:-4]
+    packet, alpha = packet_of((pts, dts, duration, keyframe, content[:size])), content[size:-4]
     side_data = PacketSideData(packet_sidedata_type_from_literal(ALPHA), len(alpha))  # type: ignore[call-arg]
     side_data.update(alpha)
     packet.set_sidedata(side_data)
@@ -74,10 +70,10 @@ class FrameEncoder:
     """From frames to packets, in the source's units and counted from the cut."""
 
     def __init__(self, stream: av.VideoStream, shift: int) -> None:
-        self.stream, self.shift = stream, shift
+        self.stream, self.shift, self.count = stream, shift, 0
         self.durations: dict[int | None, int] = {}
         context = stream.codec_context
-        self.size_wh, self.keeps_alpha = (context.width, context.height), layout_of(context.pix_fmt).alpha
+        self.size_wh, self.keeps_alpha = (context.width, context.height), find_layout(context.pix_fmt).alpha
         self.packs_alpha = self.keeps_alpha and context.name == VP9
 
     def prepare(self, frame: VideoFrame) -> av.VideoFrame:
@@ -86,15 +82,18 @@ class FrameEncoder:
         decoded.pts -= self.shift
         decoded.pict_type = PictureType.NONE  # or the encoder would repeat the source's choice of keyframes
         self.durations[decoded.pts] = decoded.duration
-        if layout_of(decoded.format.name).alpha and not self.keeps_alpha:
+        if find_layout(decoded.format.name).alpha and not self.keeps_alpha:
             flatten_alpha(decoded)
         return fit_frame(decoded, self.size_wh, frame.stretch)
 
     def __call__(self, frame: VideoFrame | None) -> list[av.Packet]:
         """None brings out the last packets."""
         packets = self.stream.encode(self.prepare(frame) if frame else None)
+        self.count += frame is not None
         for packet in packets:
             packet.duration = self.durations.pop(packet.pts, 0)
+            if self.count < 3:  # too few to reorder, and x265 then gives arbitrary times
+                packet.dts = packet.pts
         return list(map(pack_alpha, packets)) if self.packs_alpha else packets
 
 
@@ -107,7 +106,7 @@ class VideoWriter:
         target, tags = VIDEO_SUFFIXES[path.suffix.lower()], self.carry_tags(video.container.metadata)
         with ExitStack() as opened:
             self.source = opened.enter_context(open_container(video.path))
-            options = muxer_options(target, video, tags)
+            options = make_muxer_options(target, video, tags)
             self.output = av.open(f"file:{journal.draft}", "w", target.muxer, container_options=options, **EXACT_TAGS)
             self.output.metadata.update(tags)
             self.side_packets = read_side_packets(self.source, self.add_streams(target, encoding), cut)
@@ -135,14 +134,14 @@ class VideoWriter:
 
     def add_streams(self, target: OutputFormat, encoding: Encoding) -> dict[int, Copied]:
         """Return how each stream beside the picture is carried over, by its index in the source."""
-        plans, video = {}, self.video
+        plans, removed, video = {}, defaultdict(list), self.video
         telemetry = find_telemetry(video.path) if self.source.streams.subtitles else set()
         for stream in self.source.streams:
             if stream.index == video.stream.index:
                 copy = self.picture = add_picture_stream(self.output, target, video, self.path, encoding, self.size_wh)
             elif reason := explain_removal(stream, target, telemetry):
                 if not is_rewritten(stream):
-                    log.warning("%s: stream %d is left out, as it is %s", self.path, stream.index, reason)
+                    removed[reason].append(str(stream.index))
                 continue
             else:
                 plans[stream.index] = plan_stream(stream, self.output, target, video.path, self.path)
@@ -151,10 +150,12 @@ class VideoWriter:
             copy.metadata.clear()  # an attachment comes with its template's
             copy.metadata.update(tags)
             copy.disposition = (stream.disposition & ~Disposition.multilayer).value  # type: ignore[assignment]
+        for reason, indices in removed.items():
+            log.warning("%s: is written without %s (stream %s)", self.path, reason, ", ".join(indices))
         return plans
 
     def copy_chapters(self) -> None:
-        chapters, origin = [], clock_origin(self.source)
+        chapters, origin = [], find_clock_origin(self.source)
         for chapter in self.source.chapters():
             unit = chapter["time_base"]
             assert unit
