@@ -2,9 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
+from mien.core.options import ExportOptions, resolve_options
 from mien.core.settings import ModelName, Progress, no_progress
 from mien.errors import needing_extra
 from mien.media.credentials.history import describe_credentials
@@ -40,26 +41,16 @@ def evaluate(model: ModelName, data: Paths, *more: PathName, progress: Progress 
     return evaluate(model, paths_of([*listed(data), *more]), progress)
 
 
-def export(
-    model: ModelName,
-    output: PathName | None = None,
-    *,
-    data: Paths = (),
-    int8: bool = True,
-    low_rank: bool = False,
-    mobile: bool = False,
-    overwrite: bool = False,
-    progress: Progress = no_progress,
-) -> dict[str, Any]:
+def export(model: ModelName, output: PathName | None = None, **options: Unpack[ExportOptions]) -> dict[str, Any]:
     """Write a smaller model, and return its path, size, speed and difference from `model` on the faces in `data`.
 
     Raises FileError, and writes nothing, where the result would be visibly worse.
     """
     with needing_extra("export"):
-        from mien.exporting.job import Methods, export_model
+        from mien.exporting.job import export_model
 
-    sources, methods = [Path(name) for name in listed(data)], Methods(int8, low_rank, mobile)
-    return export_model(model, optional_path(output), sources, methods, overwrite, progress)
+    options = resolve_options(ExportOptions, options)
+    return export_model(model, optional_path(output), [Path(name) for name in listed(options["data"])], options)
 
 
 def models() -> list[dict[str, Any]]:

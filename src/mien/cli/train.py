@@ -1,7 +1,7 @@
 """`mien train`: a command for each row of the table of recipes."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 import mien
+from mien.cli.flags import declare_flag
 from mien.cli.reporting import print_paths, reporting
 from mien.training.registry import RECIPES, Entry
 
@@ -17,40 +18,37 @@ train = typer.Typer(help="Train a model. The same command again resumes.", no_ar
 Folder = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
 
 
-def declare(name: str, kind: Any, how: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=Annotated[kind, how], default=default)
+def declare(name: str, annotation: Any, default: Any = inspect.Parameter.empty) -> inspect.Parameter:
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
 
-def declare_all(entry: Entry) -> list[inspect.Parameter]:
+def declare_parameters(entry: Entry) -> list[inspect.Parameter]:
     archs = ", ".join(entry.references)
     tunable = ", ".join(dict.fromkeys(name for arch in entry.archs.values() for name in arch.tuning))
     set_option = Option("--set", metavar="NAME=NUMBER", help=f"Tune the method: {tunable}.", hidden=not tunable)
+    kinds = dict.fromkeys(entry.arguments, str) | {"data": list[str]}
     parameters = [
-        declare(name, list[str] if name == "data" else str, Argument(help=text))
-        for name, text in entry.arguments.items()
+        *(declare(name, Annotated[kinds[name], Argument(help=text)]) for name, text in entry.arguments.items()),
+        declare("output", Folder),
+        declare("minutes", Annotated[float, Option(help="Time for the whole command.")], entry.minutes),
+        declare("arch", Annotated[str, Option(help=f"A reference network: {archs}.", hidden=not archs)], ""),
+        declare("changes", Annotated[list[str], set_option], None),
     ]
-    parameters += [
-        inspect.Parameter("output", inspect.Parameter.KEYWORD_ONLY, annotation=Folder),
-        declare("minutes", float, Option(help="Time for the whole command."), entry.minutes),
-        declare("arch", str, Option(help=f"A reference network: {archs}.", hidden=not archs), ""),
-        declare("changes", list[str], set_option, None),
-    ]
-    for field in fields(entry.settings):
-        facts = field.metadata
-        if field.name == "who":  # an option for each source
-            for name in entry.arguments:
-                how = Option(metavar=facts["metavar"], help=facts["help"].format(name.upper()))
-                parameters.append(declare(f"{name}_is", facts["kind"], how, None))
-        elif facts:
-            how = Option(facts["flag"] or f"--{field.name}", metavar=facts["metavar"], help=facts["help"])
-            parameters.append(declare(field.name, facts["kind"], how, field.default or None))
+    for name, option in entry.settings.list_options().items():
+        if name == "who":  # a flag for each source
+            for source in entry.arguments:
+                for_source = replace(option, help=option.help % source.upper())
+                parameters.append(declare_flag(f"{source}_is", Path, for_source))
+        else:
+            parameters.append(declare_flag(name, str, option))
     return parameters
 
 
 def add_command(recipe: str, entry: Entry) -> None:
-    def command(changes: list[str] | None, **options: Any) -> None:
+    def command(**options: Any) -> None:
+        changes = options.pop("changes") or ()
         try:
-            tuning = {name: float(value) for name, value in (each.split("=") for each in changes or ())}
+            tuning = {name: float(value) for name, value in (each.split("=") for each in changes)}
         except ValueError:
             raise typer.BadParameter("--set takes NAME=NUMBER") from None
         data = [options.pop(name) for name in entry.arguments if name != "data"] + options.pop("data", [])
@@ -59,8 +57,7 @@ def add_command(recipe: str, entry: Entry) -> None:
             print_paths(lambda: mien.train(recipe, *data, who=who, tuning=tuning, progress=progress, **options))
 
     # Typer reads a command's options from its signature.
-    command.__signature__ = inspect.Signature(parameters := declare_all(entry))  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    command.__signature__ = inspect.Signature(declare_parameters(entry))  # type: ignore[attr-defined]
     train.command(recipe, help=entry.help)(command)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from zipfile import BadZipFile
 
 import cv2
@@ -46,11 +46,9 @@ def write_gallery(sources: Sequence[Path], path: Path, framing: Framing, progres
     if not (faces := read_people_faces(sources, partial(pack_face, FaceAnalyser(), framing), progress)):
         raise FileError(sources[0], "holds no photo that shows a face")
     webps, masks, points, labels = zip(*((*face, person) for person, face in faces), strict=True)
-    webp, ends = np.concatenate(webps), np.cumsum([len(each) for each in webps])
+    arrays: dict[str, Any] = {"webp": np.concatenate(webps), "ends": np.cumsum([len(each) for each in webps])}
     with whole_file(path, sources, overwrite=True) as draft, draft.open("wb") as file:
-        np.savez_compressed(
-            file, format=GALLERY_FORMAT, masks=masks, points=points, people=labels, webp=webp, ends=ends
-        )
+        np.savez_compressed(file, format=GALLERY_FORMAT, masks=masks, points=points, people=labels, **arrays)
 
 
 def read_gallery(path: Path) -> Gallery:

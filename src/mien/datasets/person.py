@@ -85,10 +85,9 @@ class PersonDataset:
     def __init__(self, source: Path, samples: list[Sample], analyser: FaceAnalyser) -> None:
         self.source, self.analyser = source, analyser
         # Two unbroken stretches: a frame's neighbours are too like it for a scattered few to test anything.
-        length = (
-            min(round(len(samples) * HELD_OUT_SHARE / 2), LONGEST_HELD_OUT) if len(samples) >= FEWEST_TO_SPARE else 0
-        )
-        spared = [len(samples) * third // 3 + offset for third in (1, 2) for offset in range(length)]
+        length = min(round(len(samples) * HELD_OUT_SHARE / 2), LONGEST_HELD_OUT)
+        thirds = (1, 2) if len(samples) >= FEWEST_TO_SPARE else ()
+        spared = [len(samples) * third // 3 + offset for third in thirds for offset in range(length)]
         self.samples = [sample for index, sample in enumerate(samples) if index not in spared]
         self.count, self.poses = len(self.samples), measure_poses(self.samples)
         # Faces are not symmetric, so a mirror image stands in only for a side that was never seen.

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from onnx import ModelProto
 
 from mien.core.files import write_whole
-from mien.core.settings import ModelName, Progress
+from mien.core.options import ExportOptions
+from mien.core.settings import ModelName, Progress, no_progress
 from mien.editing.edits import EDIT_TASKS, Edit
 from mien.errors import FileError, UsageError, blame
 from mien.exporting import graphs
@@ -32,19 +33,6 @@ FEWEST_FOR_LOW_RANK = 48  # axes found on fewer faces would fit only those
 LOST_VARIANCES = (0.1, 0.05, 0.02, 0.01, 0.005, 0.002, 0.001, 0.0003)
 FLOAT_SHARES = (0.25, 0.5)  # of the convolutions, where int8 for all of them is too rough
 TIMED_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Methods:
-    int8: bool
-    low_rank: bool
-    mobile: bool
-
-    @property
-    def names(self) -> list[str]:
-        return [
-            name for name, used in {"low-rank": self.low_rank, "int8": self.int8, "mobile": self.mobile}.items() if used
-        ]
 
 
 def fill_up(examples: list[Example], count: int, rng: np.random.Generator) -> list[Example]:
@@ -91,7 +79,7 @@ class Calibration:
         return round(1000 * spent / runs, 2)
 
 
-def make_candidates(graph: ModelProto, calibration: Calibration, methods: Methods) -> Iterator[ModelProto]:
+def make_candidates(graph: ModelProto, calibration: Calibration, methods: list[str]) -> Iterator[ModelProto]:
     """The smallest first."""
 
     def measure_harm(name: str) -> float:
@@ -99,14 +87,14 @@ def make_candidates(graph: ModelProto, calibration: Calibration, methods: Method
         return calibration.compare(graphs.serialise(alone, calibration.source.card), BATCH).overall
 
     hidden = list_hidden(graph)
-    if not (methods.int8 or methods.low_rank):
+    if methods == ["mobile"]:
         yield graph
     elif not hidden:
         log.warning("%s: has no float convolutions left to shrink", calibration.source.origin)
         yield graph
-    elif methods.low_rank:
+    elif "low-rank" in methods:
         for thin in map(Factoriser(graph, calibration.feeds).split, LOST_VARIANCES):
-            yield quantise(thin, calibration.feeds) if methods.int8 else thin
+            yield quantise(thin, calibration.feeds) if "int8" in methods else thin
     else:
         yield quantise(graph, calibration.feeds)
         hidden.sort(key=measure_harm, reverse=True)
@@ -114,7 +102,7 @@ def make_candidates(graph: ModelProto, calibration: Calibration, methods: Method
             yield quantise(graph, calibration.feeds, hidden[int(share * len(hidden)) :])
 
 
-def find_smallest(graph: ModelProto, calibration: Calibration, methods: Methods, progress: Progress) -> ModelProto:
+def find_smallest(graph: ModelProto, calibration: Calibration, methods: list[str], progress: Progress) -> ModelProto:
     source, differences = calibration.source, []
     for number, copy in enumerate(make_candidates(graphs.fuse_graph(graph), calibration, methods), 1):
         differences.append(calibration.compare(graphs.serialise(copy, source.card)))
@@ -140,15 +128,14 @@ def choose_output(source: Model, output: Path | None, mobile: bool) -> Path:
     return output
 
 
-def export_model(
-    name: ModelName, output: Path | None, data: Sequence[Path], methods: Methods, overwrite: bool, progress: Progress
-) -> dict[str, Any]:
+def export_model(name: ModelName, output: Path | None, data: Sequence[Path], options: ExportOptions) -> dict[str, Any]:
+    overwrite, progress = options["overwrite"], options["progress"] or no_progress
     source = load_model(name, *METRICS, device="cpu")
-    output = choose_output(source, output, methods.mobile)
-    methods = replace(methods, mobile=output.suffix.lower() == MOBILE_SUFFIX)
-    if not methods.names:
+    output = choose_output(source, output, options["mobile"])
+    used = {"low-rank": options["low_rank"], "int8": options["int8"], "mobile": output.suffix.lower() == MOBILE_SUFFIX}
+    if not (methods := [name for name in used if used[name]]):
         raise UsageError("without int8, choose low rank or the mobile format")
-    if methods.low_rank and not data:
+    if "low-rank" in methods and not data:
         raise UsageError(f"low rank is fitted to faces: give --data with at least {FEWEST_FOR_LOW_RANK}")
     if source.card.task in EDIT_TASKS:
         Edit(source)  # refuses one that does not do as its card says
@@ -157,15 +144,15 @@ def export_model(
     own_files = [Path(name)] if Path(name).is_file() else []
     check_free(output, overwrite, set(map(file_identity, own_files)))
     graph, calibration = graphs.parse_graph(source), Calibration(source, data, progress)
-    if methods.low_rank and len(calibration.faces) < FEWEST_FOR_LOW_RANK:
+    if "low-rank" in methods and len(calibration.faces) < FEWEST_FOR_LOW_RANK:
         raise FileError(data[0], f"shows {len(calibration.faces)} faces, and low rank needs {FEWEST_FOR_LOW_RANK}")
-    history = {"exported as": ", ".join(methods.names), "exported from": source.digest}
+    history = {"exported as": ", ".join(methods), "exported from": source.digest}
     card = replace(source.card, training=source.card.training | history)
     # ONNX Runtime's errors share no base class but Exception.
     with blame(source.origin, "cannot be exported", Exception):
         copy = find_smallest(graph, calibration, methods, progress)
         content = graphs.serialise(copy, card)
-        content = graphs.convert_to_mobile(content) if methods.mobile else content
+        content = graphs.convert_to_mobile(content) if "mobile" in methods else content
     refuse_unsafe(str(output), content)
     facts: dict[str, Any] = {"file": str(output), "methods": history["exported as"]}
     for side, model, its_graph in (("source", source, graph), ("export", Model(str(output), content, "cpu"), copy)):

@@ -41,7 +41,7 @@ def make_oval(side: int, across: float, down: float, middle: float) -> Tensor:
 
 
 def gaussian_blur(maps: Tensor, spread: float) -> Tensor:
-    """Of square maps, with weights that still add up to 1 at the edges."""
+    """Of (..., side, side) maps, with weights that still add up to 1 at the edges. `spread` is sigma, in pixels."""
     line = torch.arange(int(maps.shape[-1])) / spread
     weights = (-0.5 * (line[:, None] - line).square()).softmax(1)
     return weights @ maps @ weights.T

@@ -10,7 +10,6 @@ from safetensors.torch import save_file
 from mien.core.files import whole_file
 from mien.errors import FileError, blame
 from mien.model_files.run_state import CHECKPOINT_NAME, PREVIOUS_NAME, RunState, read_states
-from mien.model_files.run_state import read_state as read_state  # until the web app imports it from there
 from mien.training.recipe import Recipe
 
 log = logging.getLogger(__name__)

@@ -21,6 +21,5 @@ def srgan_critic(side: int) -> nn.Sequential:
     for inputs, outputs in pairwise((64, 64, 128, 128, 256, 256, 512, 512)):
         stride = 2 if inputs == outputs else 1
         critic.extend([nn.Conv2d(inputs, outputs, 3, stride, 1), nn.BatchNorm2d(outputs), nn.LeakyReLU(0.2)])
-    return critic.extend(
-        [nn.Flatten(), nn.Linear(512 * (side // 16) ** 2, 1024), nn.LeakyReLU(0.2), nn.Linear(1024, 1)]
-    )
+    flat = 512 * (side // 16) ** 2
+    return critic.extend([nn.Flatten(), nn.Linear(flat, 1024), nn.LeakyReLU(0.2), nn.Linear(1024, 1)])

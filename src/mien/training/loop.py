@@ -30,6 +30,7 @@ from mien.training.settings import TrainSettings
 
 log = logging.getLogger(__name__)
 
+SEED = 0
 MOST_SETBACKS = 3
 LOGS_PER_RUN = 12
 LONGEST_UNSAVED_SECONDS = 120.0
@@ -75,7 +76,7 @@ class Run:
         began = logged = time.monotonic()
         span = max(self.settings.started + budget - self.recipe.closing_seconds - began, 1e-3) * (1 - first)
         earlier_steps, logged_progress = state.step, first
-        rng = np.random.default_rng([0, state.step, distributed.get_rank()])
+        rng = np.random.default_rng([SEED, state.step, distributed.get_rank()])
         torch.manual_seed(rng.integers(2**32))
         losses: dict[str, list[torch.Tensor]] = defaultdict(list)
         state.progress, earlier_seconds, finished = first, state.seconds, False
@@ -98,11 +99,10 @@ class Run:
 
     def check(self, losses: dict[str, float]) -> bool:
         """Whether the weights and the losses are numbers, and of the order that they were."""
-        largest = measure_weights(self.recipe.net)
+        most_weight = min(MOST_GROWTH * max(self.largest_weight, 1), LARGEST_WEIGHT)
         earlier = [sum(abs(row.get(name, 0)) for name in losses) for row in self.state.history]
-        return largest < min(MOST_GROWTH * max(self.largest_weight, 1), LARGEST_WEIGHT) and sum(
-            map(abs, losses.values())
-        ) < MOST_GROWTH * (max(1, *earlier) if earlier else math.inf)
+        most_loss = MOST_GROWTH * max(1, *earlier) if earlier else math.inf
+        return measure_weights(self.recipe.net) < most_weight and sum(map(abs, losses.values())) < most_loss
 
     def go_back(self) -> None:
         self.setbacks += 1
@@ -149,7 +149,7 @@ class Run:
             "threads": torch.get_num_threads(),
             "samples": self.state.step * self.recipe.batch_size * distributed.get_world_size(),
         }
-        cards, inputs = {}, self.settings.inputs
+        cards, inputs = {}, self.settings.files_read
         for name, export in self.recipe.export().items():
             scores = {title: round(value, 4) for title, value in (self.scores | export.card.scores).items()}
             cards[name] = credit_origin(replace(export.card, scores=scores, training=training), self.state.origin)

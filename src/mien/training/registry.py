@@ -1,7 +1,7 @@
 """The table of recipes. To add one, write a subclass of `Recipe` and give it a row here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -116,10 +116,8 @@ RECIPES = {
 def make_settings(recipe: str, data: Sequence[PathName], folder: Path, given: Mapping[str, Any]) -> TrainSettings:
     """Check the options that were `given`. One that is None, empty or at its default counts as not given."""
     check_choice("recipe", recipe, RECIPES)
-    entry, defaults = (
-        RECIPES[recipe],
-        {one.name: one.default for row in RECIPES.values() for one in fields(row.settings)},
-    )
+    entry = RECIPES[recipe]
+    defaults = {name: one.default for row in RECIPES.values() for name, one in row.settings.list_options().items()}
     options = {name: value for name, value in given.items() if value not in (None, [], defaults.get(name))}
     arch, changes = options.pop("arch", ""), dict(options.pop("tuning", {}))
     if arch not in entry.archs:
@@ -130,8 +128,7 @@ def make_settings(recipe: str, data: Sequence[PathName], folder: Path, given: Ma
         if name not in known:
             raise UsageError(f"this method has no setting {name!r}; it has: {', '.join(known) or 'none'}")
         check_range(name, value, 0, TUNING_LIMITS.get(name, 1000))
-    own = {one.name for one in fields(entry.settings) if one.metadata}
-    if foreign := options.keys() - own - {"minutes"}:
+    if foreign := options.keys() - entry.settings.list_options().keys() - {"minutes"}:
         raise UsageError(f"{recipe} has no option {min(foreign)}")
     if len(data) < len(entry.arguments) or (len(data) > len(entry.arguments) and "data" not in entry.arguments):
         raise UsageError(f"{recipe} takes {' '.join(entry.arguments).upper()}, and was given {len(data)} inputs")

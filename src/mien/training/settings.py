@@ -5,10 +5,11 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
+from mien.core.options import Option
 from mien.core.settings import DEVICES, ModelName, check_choice
 from mien.errors import UsageError
 
@@ -17,9 +18,10 @@ SWAP_SIZES = (128, 256)
 PathName = str | os.PathLike[str]
 
 
-def option(default: Any, help: str, metavar: str | None = None, kind: Any = str, flag: str = "") -> Any:
-    """`kind` is the type that the command line parses, and `flag` its name there, if that is not the field's."""
-    return field(default=default, metadata={"help": help, "metavar": metavar, "kind": kind, "flag": flag})
+def option(*facts: Any, **more: Any) -> Any:
+    """A field that users may set, from the arguments of an `Option`."""
+    declared = Option(*facts, **more)
+    return field(default=declared.default, metadata={"option": declared})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,14 +35,18 @@ class TrainSettings:
     arch: str
     tuning: Mapping[str, float]  # every number that `--set` can change
     changes: Mapping[str, float]  # those that it did
-    start_from: ModelName = option("", "Go on from this model's weights.", "MODEL", flag="--from")
-    device: str = option("auto", "cpu, cuda, or auto for cuda where there is one.")
+    start_from: ModelName = option("Go on from this model's weights", "", metavar="MODEL", flag="--from")
+    device: str = option("cpu, cuda, or auto for cuda where there is one", "auto")
     started: float = field(default_factory=time.monotonic)
 
     def __post_init__(self) -> None:
         if not 0 < self.minutes < math.inf:
             raise UsageError("minutes must be a number above 0")
         check_choice("device", self.device, DEVICES)
+
+    @classmethod
+    def list_options(cls) -> dict[str, Option]:
+        return {each.name: each.metadata["option"] for each in fields(cls) if each.metadata}
 
     @property
     def sources(self) -> list[Path]:
@@ -50,6 +56,11 @@ class TrainSettings:
     def inputs(self) -> list[Path]:
         """The files and folders that a resumed run must share."""
         return self.sources
+
+    @property
+    def files_read(self) -> list[Path]:
+        """With the user's own models. What is written is as private as all of them."""
+        return self.inputs + [Path(name) for name in (self.data[0], self.start_from) if Path(name).is_file()]
 
     def spell_models(self) -> list[str]:
         """The arguments that come before the sources. Paths keep only their last part, as they name their owner."""
@@ -70,9 +81,9 @@ def spell(flag: str, value: object, default: object = "") -> list[str]:
 
 @dataclass(frozen=True, kw_only=True)
 class SwapSettings(TrainSettings):
-    who: Sequence[PathName | None] = option((), "Which person in {}, if not the one seen most.", "PHOTO", Path)
-    size: int = option(SWAP_SIZES[0], "256 for a larger, sharper model, which wants an hour or a GPU.", kind=int)
-    base: ModelName = option("base", "Start from a base of your own, or from none.", "MODEL")
+    who: Sequence[PathName | None] = option("Which person in %s, if not the one seen most", (), metavar="PHOTO")
+    size: int = option("256 for a larger, sharper model, which wants an hour or a GPU", SWAP_SIZES[0], kind=int)
+    base: ModelName = option("Start from a base of your own, or from none", "base", metavar="MODEL")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,8 +104,8 @@ class SwapSettings(TrainSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class LookSettings(TrainSettings):
-    attribute: str = option("", "The table's column that marks the look.", "COLUMN")
-    names: Sequence[str] = option((), "For the cards of a-to-b and b-to-a.", kind=tuple[str, str])
+    attribute: str = option("The table's column that marks the look", "", metavar="COLUMN")
+    names: Sequence[str] = option("For the cards of a-to-b and b-to-a", (), kind=tuple[str, str])
 
     def __post_init__(self) -> None:
         super().__post_init__()

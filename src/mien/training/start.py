@@ -19,7 +19,7 @@ from mien.errors import FileError, UsageError, blame
 from mien.model_files.run_state import RunState, find_implied_arch, read_state
 from mien.model_files.store import load_model
 from mien.training import distributed
-from mien.training.loop import Run
+from mien.training.loop import SEED, Run
 from mien.training.processor import on_gpu, use_device
 from mien.training.registry import RECIPES
 from mien.training.settings import TrainSettings, spell
@@ -104,10 +104,10 @@ def start(settings: TrainSettings, progress: Progress) -> list[Path]:
             earlier = ModelWeights(load_model(settings.start_from, *entry.tasks or [settings.recipe], device="cpu"))
             fresh.origin = earlier.describe()
         state = choose_state(fresh, saved, folder)
-        torch.manual_seed(0)
+        torch.manual_seed(SEED)
         recipe = pkgutil.resolve_name(f"mien.training.{entry.archs[settings.arch].recipe_class}")(settings, progress)
         if earlier and not saved:
             recipe.start_from(earlier)
         run = Run(recipe, state, settings, spell_command(settings))
-        with lock_folder(folder, settings.inputs) if run.leads else nullcontext():
+        with lock_folder(folder, settings.files_read) if run.leads else nullcontext():
             return run.train(progress)

@@ -41,7 +41,7 @@ class ModelWeights:
     def describe(self) -> dict[str, Any]:
         """What the new model's card keeps of this one's."""
         card = self.model.card
-        return {"sha256": self.model.digest, "data": card.data, "licence": card.licence, **card.training}
+        return card.training | {"sha256": self.model.digest, "data": card.data, "licence": card.licence}
 
     def refuse(self) -> FileError:
         cause = "does not fit this recipe's network: it has another arch or size, or `mien export` has shrunk it"

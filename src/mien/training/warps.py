@@ -18,15 +18,14 @@ def make_grid(side: int) -> Tensor:
 
 
 def fit_flow(start: Tensor, end: Tensor, reach: float) -> Tensor:
-    """(N, 2, CELLS, CELLS): the smooth movement that takes points from `start` to `end`.
+    """(N, 2, CELLS, CELLS): the smooth movement that takes (N, 68, 2) points from `start` to `end`.
 
     By moving least squares (Schaefer et al. 2006), which needs no solver and so runs in any ONNX runtime.
     """
     grid = make_grid(CELLS).flatten(1)
     (x, y), moves = start.split(1, 2), end - start
-    nearness = torch.cat([x * x + y * y + reach**2, -2 * start, torch.ones_like(x)], 2) @ torch.cat(
-        [torch.ones_like(grid[:1]), grid, grid.square().sum(0, keepdim=True)]
-    )
+    cell_terms = torch.cat([torch.ones_like(grid[:1]), grid, grid.square().sum(0, keepdim=True)])
+    nearness = torch.cat([x * x + y * y + reach**2, -2 * start, torch.ones_like(x)], 2) @ cell_terms
     terms = torch.cat([torch.ones_like(x), x, y, x * x, x * y, y * y, moves, moves * x, moves * y], 2)
     sums = terms.transpose(1, 2) @ nearness.reciprocal_().square_()
     x, y, xx, xy, yy, move, by_x, by_y = (sums[:, 1:] / sums[:, :1]).split([1, 1, 1, 1, 1, 2, 2, 2], 1)
@@ -60,7 +59,7 @@ def look_up(maps: Tensor, shift: Tensor, side: int) -> Tensor:
 
 
 def warp_maps(maps: Tensor, shift: Tensor, side: int, mode: str = "bilinear") -> Tensor:
-    """`maps` as seen through `shift`, at any size. One set of maps may serve a whole batch."""
+    """(N or 1, channels, H, H) `maps` as seen through a (N, 2, CELLS, CELLS) flow, at `side` pixels."""
     if len(maps) == 1 and torch.jit.is_tracing():
         return look_up(maps, shift, side)
     grid = (resize(shift, side) + make_grid(side)).permute(0, 2, 3, 1)

@@ -10,7 +10,7 @@ TYPICAL_SIDE = 32.0
 
 
 class DetectorNet(nn.Module):
-    """Sees faces of about 12 to 120 px at any tilt. Sides of the input must be multiples of 32."""
+    """Sees faces of about 12 to 120 px at any tilt, in (N, H, W, 3) uint8 whose sides are multiples of 32."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class DetectorNet(nn.Module):
             self.head.bias.copy_(torch.tensor([-4.0, 0, 0, 0, 0, 1, 0]))  # type: ignore[union-attr]
 
     def raw(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits (N, H, W) and shapes (N, H, W, 6): x and y from the cell's centre, width, height, cos and sin."""
+        """For each cell, a logit and six numbers: x and y from its centre, width, height (all pixels), cos and sin."""
         at_8 = self.to_8(to_planes(pixels))
         at_16 = self.to_16(at_8)
         cells = self.head(self.up_8(self.up_16(self.to_32(at_16), at_16), at_8)).permute(0, 2, 3, 1).float()

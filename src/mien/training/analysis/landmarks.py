@@ -29,7 +29,7 @@ KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to mo
 NON_FACES = 2  # in each batch, to teach the confidence
 
 
-def crop_upright(image: np.ndarray, points: np.ndarray, size: int, margin: float) -> Labelled:
+def crop_upright(image: np.ndarray, points: np.ndarray, size: int = KEPT_SIZE, margin: float = KEPT_MARGIN) -> Labelled:
     roll = roll_of(points)
     centre, side = enclosing_square(points, roll)
     matrix = square_crop(centre, side * margin, roll, size)
@@ -90,10 +90,7 @@ class LandmarksRecipe(PointsRecipe):
         if (count := len(portraits[0].landmarks)) != 68:
             raise FileError(source, f"has {count} points to a face; the default network needs 68, and --arch takes any")
         photos = [(each.path, each.landmarks) for each in portraits]
-        faces = list(
-            read_photos(photos, lambda image, points: crop_upright(image, points, KEPT_SIZE, KEPT_MARGIN), progress)
-        )
-        if not faces:
+        if not (faces := list(read_photos(photos, crop_upright, progress))):
             raise FileError(source, "holds no readable photo")
         self.face_count, (self.faces, held_out) = len(faces), hold_out(faces)
         self.held_out = [crop_upright(*face, SIZE, MARGIN) for face in held_out]

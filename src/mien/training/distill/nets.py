@@ -1,4 +1,4 @@
-"""Lean networks that learn to give another model's outputs. `scale` sets how wide they are."""
+"""Lean networks that take a teacher's (N, H, W, 3) uint8 pixels and give its outputs. `scale` sets their width."""
 
 from collections.abc import Mapping
 

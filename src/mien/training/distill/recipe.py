@@ -49,10 +49,9 @@ Student = FaceStudent | UpscalerStudent
 def sample_patch(picture: np.ndarray, rng: np.random.Generator) -> Example:
     """What an upscaler is given: a sharp picture, or a worn one."""
     part, side = crop_randomly(picture, SHORTEST, rng), SHORTEST // NETWORK_SCALE
-    worn = rng.random() < VARIED_SHARE
-    return Example(
-        augment.simulate_camera(part, rng, side, 2.5) if worn else augment.bicubic(part, (side, side)), NO_POINTS
-    )
+    if rng.random() < VARIED_SHARE:
+        return Example(augment.simulate_camera(part, rng, side, 2.5), NO_POINTS)
+    return Example(augment.bicubic(part, (side, side)), NO_POINTS)
 
 
 def maybe_vary(face: Example, rng: np.random.Generator) -> Example:
@@ -114,6 +113,8 @@ class DistillRecipe(Recipe):
         return PortraitStudent(scale, shapes, points.mean(0))
 
     def start_from(self, weights: ModelWeights) -> None:
+        if isinstance(self.net, FaceStudent):
+            weights.named["places"] = weights.take(*self.net.places.shape)
         if isinstance(self.net, PortraitStudent):
             weights.named["portrait"] = weights.take(*self.net.portrait.shape) / PORTRAIT_PACE
         weights.load(self.net)
@@ -172,11 +173,9 @@ class DistillRecipe(Recipe):
 
     def preview(self) -> np.ndarray:
         examples = self.held_out[:8]
-        rows = [example.crop for example in examples] + [
-            composite(example.crop, answer)
-            for answers in (self.expected, self.predict(examples))
-            for example, answer in zip(examples, answers, strict=False)
-        ]
+        rows = [example.crop for example in examples]
+        for answers in (self.expected, self.predict(examples)):
+            rows += [composite(example.crop, answer) for example, answer in zip(examples, answers, strict=False)]
         side = max(len(examples[0].crop), SHORTEST)
         return contact_sheet([resize(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
 

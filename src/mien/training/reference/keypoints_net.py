@@ -1,4 +1,4 @@
-"""Reference landmark networks. Each takes square RGB crops and gives (N, points, 2) in the crop's pixels."""
+"""Reference landmark networks. Each takes (N, size, size, 3) uint8 and gives (N, points, 2) in the crop's pixels."""
 
 import torch
 from torch import Tensor, nn

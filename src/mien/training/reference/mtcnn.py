@@ -73,9 +73,7 @@ class MtcnnRecipe(Recipe):
         corners = np.column_stack(np.unravel_index(cells, scores.shape)[::-1]) * STEP
         return np.hstack([corners, corners + WINDOW]) * side / MINED_SIDE + np.tile(corner, 2)
 
-    def cut_windows(
-        self, scene: Scene, image: np.ndarray, rng: np.random.Generator
-    ) -> list[tuple[np.ndarray, np.ndarray]]:
+    def cut_windows(self, scene: Scene, image: np.ndarray, rng: np.random.Generator) -> list[tuple[np.ndarray, ...]]:
         """48 px crops, each with its overlap, four offsets and five points."""
         squares = self.propose(image, rng)
         usable = scene.boxes[scene.valid & ((scene.boxes[:, 2:] - scene.boxes[:, :2]).min(axis=1) > SMALLEST)]
@@ -85,7 +83,7 @@ class MtcnnRecipe(Recipe):
             moves, growth = rng.normal(0, 1, (NEAR_FACES, 2)), rng.normal(0, 1, (NEAR_FACES, 1)) + 0.7
             shifts = np.hstack([moves + growth, moves - growth])
             squares = np.vstack([squares, squared(near + shifts * spread * sides)])
-        results = []
+        results: list[tuple[np.ndarray, ...]] = []
         for square, overlap in zip(squares, overlaps(squares, scene.boxes), strict=True):
             side, target = square[2] - square[0], np.full(15, np.nan, np.float32)
             target[0] = overlap.max(initial=0)

@@ -1,4 +1,4 @@
-"""The default swap: the base studies each person, and its generator then practises on their footage."""
+"""The default swap: the base encodes each person, and its generator then practises on their footage."""
 
 import statistics
 
@@ -64,10 +64,8 @@ class FinetuneRecipe(SwapRecipe):
             weights.load(base, r"base\.")
         self.terms = f". Its base: {weights.model.card.licence}"
         likenesses, self.seen = zip(*(encode_person(base, person) for person in people), strict=True)
-        together = Likeness(
-            torch.cat([one.colours for one in likenesses]), torch.cat([one.traits for one in likenesses])
-        )
-        self.shapes, self.net = base.shapes, FinetuneNet(base, together, settings.size)
+        colours, traits = torch.cat([one.colours for one in likenesses]), torch.cat([one.traits for one in likenesses])
+        self.shapes, self.net = base.shapes, FinetuneNet(base, Likeness(colours, traits), settings.size)
         for part in filter(None, (self.net.painter, self.net.finisher)):
             for convolution in part.children():
                 to_channels_last(convolution)
@@ -76,7 +74,7 @@ class FinetuneRecipe(SwapRecipe):
         self.batch_size = 48 if sum(person.count for person in people) > MANY_PICTURES else 16
         self.optimiser = Optimiser(self.net, RATE)
         self.total_steps = statistics.geometric_mean(limit_steps(person.count) for person in people)
-        # What is left of a stranger's build in their gestures must not change whose face is painted.
+        # What is left of a stranger's face shape in their gestures must not change whose face is painted.
         self.residues = self.shapes.sample_shapes(1024) @ self.net.guide.to_gestures
 
     def reconstruct(self, batch: Batch, rng: np.random.Generator) -> Reconstruction:
@@ -108,14 +106,13 @@ class FinetuneRecipe(SwapRecipe):
         theirs, own = (
             to_unit(torch.as_tensor(self.people[who].resting), self.net.size).flatten() for who in (source, target)
         )
-        # From one frame only the surest signs of build can be told from expression. From footage, more can.
+        # From one frame only the surest signs of face shape can be told from expression. From footage, more can.
         pull = self.shapes.project_shape(STRICT, steepness=3, wary=True)
         push = own @ pull + (own - theirs) @ (self.shapes.project_shape(BOLD, wary=True) - pull)
         tone = torch.as_tensor(self.people[target].tone)
         seen = self.seen[target]
-        known = (
-            (seen * 2.5 - 0.5).clamp(0, 1).maximum(make_oval(CELLS, 0.38, 0.45, 0.58))
-        )  # brows count even under a fringe
+        # Brows count even under a fringe.
+        known = (seen * 2.5 - 0.5).clamp(0, 1).maximum(make_oval(CELLS, 0.38, 0.45, 0.58))
         return Direction(self.net.keep_only(target, (seen * 2.5 - 1.25).clamp(0, 1)), tone, known, pull, push)
 
     def finish_direction(self, source: int, target: int) -> Direction:

@@ -120,7 +120,7 @@ class FinetuneNet(nn.Module):
 
 
 def split_shape_change() -> tuple[Tensor, Tensor]:
-    """Two (136, 136) shares of a change of build. Lips are repainted: squeezing them would close the mouth."""
+    """Two (136, 136) shares of a change of face shape. Lips are repainted: squeezing them would close the mouth."""
     heights = torch.arange(48, 68) * 2 + 1
     moved, is_outer_lip = torch.eye(136), torch.zeros(136)
     moved[heights[:, None], heights] = 1 / len(heights)
@@ -129,7 +129,7 @@ def split_shape_change() -> tuple[Tensor, Tensor]:
 
 
 class Direction(nn.Module):
-    """Paints one person on a face as that face lies, and then moves it all to their build."""
+    """Paints one person on a face as that face lies, and then moves it all to their face shape."""
 
     def __init__(self, net: FinetuneNet, tone: Tensor, known: Tensor, pull: Tensor, push: Tensor) -> None:
         """Points move by `push`, less `pull` times where they are."""
@@ -148,9 +148,8 @@ class Direction(nn.Module):
         colours = self.net(who, guides, guides.own).float()
         # Where hair always lay, the generator may draw hair, which would be a stain on someone else's skin.
         colours = match_light(colours * resize(warp_maps(self.known, guides.to_rest, CELLS), size), guides)
-        face = (
-            keep_openings(keep_lip_shading(match_sharpness(colours, guides), guides), guides).exp() * self.tone - BLACK
-        )
+        colours = keep_lip_shading(match_sharpness(colours, guides), guides)
+        face = keep_openings(colours, guides).exp() * self.tone - BLACK
         flow = resize(fit_flow(start + moves, start, LOOSE) * (size / 2), size)
         # The forehead fades, or the crop would end in a line across it.
         alpha = resize(((guides.to_rest[:, 1:] + make_axis(CELLS)[:, None] + 0.97) * 4).clamp(0, 1), size)

@@ -54,7 +54,7 @@ class Decoder(nn.Module):
         self.still = nn.Parameter(torch.zeros(16, SIZE // 2, SIZE // 2))
 
     def forward(self, offsets: Tensor, extras: Tensor) -> Tensor:
-        """(N, 16, 64, 64): RGB from 0 to 1 and the mask's logit, for each pixel of a 2x2 block."""
+        """From (N, 136) offsets to (N, 16, 64, 64): RGB of 0 to 1 and a mask's logit, for each pixel of 2x2 blocks."""
         cells = self.spread(torch.cat([self.moves(offsets), extras], 1)).view(-1, 8, 8, 64).permute(0, 3, 1, 2)
         return self.head(self.body(cells)).contiguous() + self.still
 
@@ -70,7 +70,7 @@ class SwapNet(nn.Module):
 
 
 class Direction(nn.Module):
-    """From one person's crops to the other's face and its alpha."""
+    """From one person's (N, 128, 128, 3) uint8 crops to the other's face, of 0 to 255, and its alpha."""
 
     def __init__(self, net: SwapNet, source: int, target: int, target_crops: Tensor | None = None) -> None:
         """With `target_crops`, only expressions like theirs are drawn."""

@@ -137,9 +137,9 @@ class SwapRecipe(Recipe):
     def step(self, rng: np.random.Generator, progress: float) -> Losses:
         count, tuning = self.batch_size // len(self.people), self.tuning
         batch = Batch.of(self.people, [rng.choice(len(one.samples), count, p=one.chances) for one in self.people])
-        attempt = self.reconstruct(batch, rng)
-        drawn, true = (apply_mask(each, batch.mask, tuning["masked"]) for each in (attempt.drawn, attempt.true))
-        losses = self.compare(drawn, true, batch.weight) | attempt.losses
+        result = self.reconstruct(batch, rng)
+        drawn, true = (apply_mask(each, batch.mask, tuning["masked"]) for each in (result.drawn, result.true))
+        losses = self.compare(drawn, true, batch.weight) | result.losses
         if tuning.get("style"):
             blur, window = tuning["style-blur"], int(tuning["style-window"])
             losses["style loss"] = style_loss(drawn, true, blur, window) * tuning["style"]
@@ -152,9 +152,8 @@ class SwapRecipe(Recipe):
     def cycle(self, batch: Batch) -> Tensor:
         """Each face after it has been the other person's."""
         faces = []
-        for (own, other), planes, points, mask in zip(
-            self.pairs, batch.planes.chunk(2), batch.points.chunk(2), batch.mask.chunk(2), strict=True
-        ):
+        halves = (each.chunk(2) for each in (batch.planes, batch.points, batch.mask))
+        for (own, other), planes, points, mask in zip(self.pairs, *halves, strict=True):
             there = planes.lerp(self.swap(planes, points, own, other).float(), mask)
             faces.append(self.swap(there, points, other, own))
         return torch.cat(faces)
