@@ -91,6 +91,7 @@ def test_a_flow_does_not_blur_the_new_face(astronaut, tmp_path, unsoftened):
     assert np.abs(still - moving).mean() > 5 and moving.std() > still.std() * 0.95
 
 
+@pytest.mark.slow
 def test_fine_detail_shows_on_a_large_face_by_strength_and_through_a_chain(astronaut, tmp_path, unsoftened):
     plain, fine = flat_model(tmp_path / "plain.onnx"), stand_in(tmp_path / "fine.onnx", {"fine": STRIPES})
     picture, middle = enlarged(astronaut, 4)
@@ -154,6 +155,7 @@ def test_a_face_for_anyone_asks_whom_in_a_photo_of_two(anyone, astronaut, hopper
     assert differs[:, :320].any() and not differs[:, 320:].any()
 
 
+@pytest.mark.slow
 def test_a_face_for_anyone_tells_a_return_from_a_newcomer(anyone, astronaut, hopper, tmp_path):
     def clip(name, last):
         (folder := tmp_path / name).mkdir()

@@ -50,6 +50,7 @@ def test_any_kind_of_photo_is_enlarged_as_it_is_shown(mode, name, astronaut, tmp
 
 
 @pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv422p10le"])
+@pytest.mark.slow
 def test_video_keeps_its_timing_sound_turn_and_colours(pixel_format, clip, tmp_path):
     ffmpeg(
         "-i",
@@ -76,6 +77,7 @@ def test_video_keeps_its_timing_sound_turn_and_colours(pixel_format, clip, tmp_p
     assert np.abs(shown_frames(output, 48, 32) - shown_frames(source, 48, 32)).mean() < 2.5
 
 
+@pytest.mark.slow
 def test_an_edit_can_enlarge_its_result_and_still_use_corrected_faces(photo, astronaut, model, tmp_path):
     (faces := tmp_path / "faces.jsonl").write_text(run_mien("detect", photo, "--json").stdout)
     output = mien.edit(photo, model, tmp_path / "out.png", scale=2, faces=faces, color="none")
@@ -84,6 +86,7 @@ def test_an_edit_can_enlarge_its_result_and_still_use_corrected_faces(photo, ast
     assert Image.open(output).size == (640, 512) and len(mien.inspect(output)["credentials"]["edits"]) == 2
 
 
+@pytest.mark.slow
 def test_a_result_past_the_limit_is_refused_at_once(tmp_path):
     Image.new("L", (5000, 4000)).save(tmp_path / "large.png")
     with pytest.raises(mien.FileError, match="300 megapixels at 4x"):
@@ -103,6 +106,7 @@ def weights(inputs, outputs, kernel=3):
         (LeanUpscaler, weights(3, 48) + 9 * weights(48, 48)),
     ],
 )
+@pytest.mark.slow
 def test_each_network_has_its_size_and_sees_no_further_than_it_says(build, count):
     net = build().eval()
     assert sum(each.numel() for each in net.parameters()) == count
@@ -112,6 +116,7 @@ def test_each_network_has_its_size_and_sees_no_further_than_it_says(build, count
     assert srgan_critic(32)(torch.zeros(2, 3, 32, 32)).shape == (2, 1)
 
 
+@pytest.mark.slow
 def test_a_reference_upscaler_trains_against_a_critic_and_is_usable(photo, astronaut, tmp_path):
     tuning = {"perceptual": 0, "adversarial": 0.001}
     (model,) = mien.train("upscaler", photo, output=tmp_path, minutes=0.001, arch="srresnet", tuning=tuning)

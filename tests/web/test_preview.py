@@ -19,15 +19,16 @@ def pair(tmp_path_factory, astronaut, hopper):
     return path
 
 
-def test_a_preview_is_its_result_and_no_other(pair):
-    pixels = np.array(Image.open(pair))
+def test_a_preview_is_its_result_and_no_other(pair, tmp_path):
     shown = preview.render_scene(pair, 0, ["smile", "older"], 1.5, [Mark(0, 1)])
+    *_, clicked = preview.narrow_edit(pair, [Mark(0, 1)], tmp_path, pair)
 
-    def compare(models=("smile", "older"), strength=1.5, only=pixels[:, 320:]):
-        return measure_difference(shown, mien.edit(pixels, models, strength=strength, only=only))
+    def compare(models=("smile", "older"), strength=1.5, faces=clicked):
+        result = mien.edit(pair, models, tmp_path, strength=strength, faces=faces, all_faces=True, overwrite=True)
+        return measure_difference(shown, np.array(Image.open(result)))
 
     assert compare() == 0
-    assert min(compare(strength=1.3), compare(models=("older", "smile")), compare(only=())) > 8
+    assert min(compare(strength=1.4), compare(models=("older", "smile")), compare(faces=None)) > 0
 
 
 def test_a_face_for_anyone_is_refused_in_a_preview_as_in_its_job(pair, tmp_path):

@@ -88,7 +88,7 @@ def test_a_photo_is_edited_by_keyboard_and_comes_back_signed(arrive, pair, tmp_p
     assert np.array_equal(pixels(result)[LEFT], pixels(pair)[LEFT])
     expected = mien.edit(pixels(pair), ["smile", "older"], strength=2).astype(int)
     assert np.abs(pixels(result) - expected)[RIGHT].mean() < 0.05
-    assert measure_difference(shown.read_bytes(), pixels(result)) <= 8
+    assert measure_difference(shown.read_bytes(), pixels(result)) == 0
 
     visit.open("Inspect")
     visit.give("inspect-files", result)

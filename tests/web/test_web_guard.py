@@ -32,6 +32,8 @@ main()
 """
 PASSWORD = "correct hörse"
 
+pytestmark = pytest.mark.slow  # the server takes seconds to start
+
 
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):

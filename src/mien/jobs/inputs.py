@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile
@@ -37,14 +36,14 @@ Source = Path | HeldPicture
 
 
 def is_single(inputs: Inputs) -> bool:
-    return isinstance(inputs, str | os.PathLike | np.ndarray | Image.Image)
+    return isinstance(inputs, str | os.PathLike | Picture)
 
 
 def list_sources(inputs: Inputs, *, required: bool = True) -> list[Source]:
-    if isinstance(inputs, np.ndarray | Image.Image):
+    if isinstance(inputs, Picture):
         return [HeldPicture(inputs, "the picture")]
     sources = [
-        HeldPicture(each, f"picture {number}") if isinstance(each, np.ndarray | Image.Image) else Path(each)
+        HeldPicture(each, f"picture {number}") if isinstance(each, Picture) else Path(each)
         for number, each in enumerate([inputs] if isinstance(inputs, str | os.PathLike) else inputs, 1)
     ]
     if required and not sources:

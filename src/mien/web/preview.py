@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.face_file import FoundFaces
+from mien.analysis.face_file import FoundFaces, parse_face
 from mien.analysis.faceset import by_person, gather_tracks, identity_of
 from mien.core.face import SURE, Face, mean_face_framing
 from mien.core.files import write_whole
@@ -173,6 +174,11 @@ def edit_pixels(pipeline: Pipeline, pixels: np.ndarray, faces: list[Face], matri
     return pipeline.edit_photo(Photo([Page(pixels.copy())]), name, {0: placed}).pages[0].pixels
 
 
+def describe_marks(path: Path, marks: Sequence[Mark], copy: Path) -> dict[str, Any]:
+    """A line of a file of faces, for a `copy` of the photo."""
+    return FoundFaces(str(copy), 0, 0.0, [find_marked(path, mark)[0] for mark in dict.fromkeys(marks)]).to_dict()
+
+
 def render_scene(
     path: Path, moment: float, models: Sequence[str | Path], strength: float, marks: Sequence[Mark]
 ) -> bytes:
@@ -182,7 +188,9 @@ def render_scene(
     if not models or not scene.faces:
         return scene.jpeg
     exact = bool(marks) and not scene.seconds
-    faces = [find_marked(path, mark)[0] for mark in marks] if exact else scene.faces
+    faces = scene.faces
+    if exact:  # as the job will read them from its file
+        faces = [parse_face(face, 0) for face in describe_marks(path, marks, path)["faces"]]
     pipeline = build_pipeline(models, strength, identify_marks(path, marks), exact)
     matrix = scaling(*np.divide(scene.pixels.shape[1::-1], scene.size_wh))
     try:
@@ -213,8 +221,9 @@ def narrow_edit(path: Path, marks: Sequence[Mark], folder: Path, copy: Path) -> 
     """
     words: list[object] = []
     if marks and not load_scene(path, marks[0].time).seconds:
-        found = FoundFaces(str(copy), 0, 0.0, [find_marked(path, mark)[0] for mark in dict.fromkeys(marks)])
-        write_whole(faces := folder / "faces.jsonl", json.dumps(found.to_dict()).encode(), overwrite=True)
+        write_whole(
+            faces := folder / "faces.jsonl", json.dumps(describe_marks(path, marks, copy)).encode(), overwrite=True
+        )
         return ["--all", "--faces", faces]
     for number, mark in enumerate(marks, 1):
         write_whole(

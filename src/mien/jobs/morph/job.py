@@ -124,7 +124,8 @@ class Morph:
         pictures, stays = zip(*self.draw_pictures(self.align_faces(size)), strict=True)
         # Rounded as a running total, since GIF counts in hundredths of a second.
         delays = np.diff(np.rint(np.cumsum([0, *stays]) * 100 / self.options["fps"])) * 10
-        pages = [Page(planes[0], None, delay) for planes, delay in zip(pictures, delays.tolist(), strict=True)]
+        timed = zip(pictures, delays.tolist(), strict=True)
+        pages = [Page(planes[0], None, delay, face=size * self.mean_points) for planes, delay in timed]
         self.save(Photo(pages, "JPEG", loop=0), output)
 
     def write_folder(self, output: Path, size: int) -> None:
