@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from local_cluster import TOKEN, local_cluster
 from PIL import Image
-from support import ffmpeg, flat_model, frame_times, packets, run_mien, shown_frames, state, streams
+from support import ffmpeg, flat_model, frame_times, packets, posix_only, run_mien, shown_frames, state, streams
 
 import mien
 from mien.cluster import driver, following, segments, workers
@@ -138,6 +138,7 @@ def test_a_folder_needs_no_shared_files_and_names_its_failures(cluster, photo, c
     assert [*map(json.loads, drawn.stdout.splitlines())] == listed == [found.to_dict() for found in mien.detect("in")]
 
 
+@posix_only
 def test_a_killed_worker_costs_only_its_segment(cluster, pair, alone, model, tmp_path, monkeypatch):
     log, paint = tmp_path / "log", driver.render_segment
 

@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 import mien
 from mien.cli.faces import print_faces, print_in_order, print_json
+from mien.cli.flags import declare_flag
 from mien.cli.inspect import inspect
 from mien.cli.reporting import print_fields, report_events, reporting
 from mien.cli.train import Folder, train
@@ -25,21 +26,6 @@ app.add_typer(train, name="train")
 Inputs = Annotated[list[Path], Argument(help="Photos, videos or folders.", readable=False)]
 Output = Annotated[Path | None, Option("--output", "-o", help="A file, or a folder. By default, beside the input.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def declare_flag(name: str, kind: Any, option: tables.Option) -> signatures.Parameter:
-    words = option.help
-    if option.choices:
-        words += f": {', '.join(map(str, option.choices))}"
-    if option.within:
-        words += ", from {} to {}".format(*option.within)
-    flag = option.flag or f"--{name.replace('_', '-')}"
-    if option.default is True:
-        flag += f"/--no-{name}"
-    details = Option(flag, help=f"{words}.", metavar=option.metavar, envvar=option.envvar)
-    default = None if isinstance(option.default, tuple) else option.default
-    annotation: Any = Annotated[option.kind or kind, details]
-    return signatures.Parameter(name, signatures.Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
 
 
 def command(*option_tables: type) -> Callable[[Callable[..., None]], None]:
