@@ -7,6 +7,8 @@ import numpy as np
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
+QUALITY_POWER = 4
+
 
 def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
@@ -17,8 +19,13 @@ class Embedder:
         self.model, self.framing, self.threshold = model, model.card.framing, model.card.defaults["threshold"]
 
     def __call__(self, canvas: Canvas, landmarks: np.ndarray) -> np.ndarray:
+        return unit(self.measure(canvas, landmarks))
+
+    def measure(self, canvas: Canvas, landmarks: np.ndarray) -> np.ndarray:
+        """An embedding whose length is its weight in a sum. The network's is shorter for a covered or turned face."""
         crop = canvas.crop(self.framing.matrix(landmarks), (self.framing.size, self.framing.size))
-        return unit(self.model(crop[None])[0][0])
+        embedding = self.model(crop[None])[0][0].astype(float)
+        return embedding * np.linalg.norm(embedding) ** (QUALITY_POWER - 1)
 
     def same_person(self, first: np.ndarray, second: np.ndarray) -> bool:
         return bool(first @ second > self.threshold)

@@ -18,7 +18,7 @@ from mien.analysis.detect import Detection
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Fit, Square
 from mien.analysis.thumbnail import greatest_change
-from mien.core.face import SURE, Face, box_around, eye_distance
+from mien.core.face import SURE, Face, box_around, face_span
 from mien.core.geometry import overlaps, scaling
 from mien.media.canvas import Canvas, Frame
 
@@ -30,7 +30,10 @@ JITTER = 0.012  # of the face's side: wobbles well under this are noise, and tho
 REFRAME, REFIT = 0.03, 0.12  # movement, in sides, at which the crop follows, and at which the frame is looked at again
 SAME_VIEW, SUDDEN_FACE, SUDDEN_SCENE = 2, 9, 20  # mean change of a thumbnail, in levels
 PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
-PLAIN_MATCH = 0.55  # of two identities
+PLAIN_MATCH = 0.3  # of the way from the identity threshold to a perfect match
+RIVAL_MARGIN = 0.1  # by which a face must be more like another track than its own, to be taken for that one's
+POOR_VIEW = 0.3  # of the weight of a track's best view
+EARLY_FRAMES, EARLY_EVERY = 24, 4  # a face that has just appeared may be half covered, so it is looked at more often
 STRONG_EXPRESSION = 0.1, 0.05  # changes in `expression_of`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
@@ -56,7 +59,7 @@ def overview_of(canvas: Canvas) -> np.ndarray:
 def expression_of(points: np.ndarray) -> np.ndarray:
     """The gap between the lips and the height of the brows, as shares of the eyes' span."""
     gaps = points[[66, 19, 24]] - points[[62, 39, 42]]
-    lips, *brows = np.linalg.norm(gaps, axis=1) / eye_distance(points)
+    lips, *brows = np.linalg.norm(gaps, axis=1) / face_span(points)
     return np.array([lips, np.mean(brows)])
 
 
@@ -70,14 +73,23 @@ class Track:
     score: float
     square: Square
     thumbnail: np.ndarray
-    embeddings: np.ndarray  # their sum
+    embeddings: np.ndarray  # their sum, in which the plainest views weigh most
+    best_weight: float = 0.0
+    age: int = 0  # frames in which it was measured, since it last appeared
     unconfirmed: int = 0
     doubts: int = 0  # searches in a row at which it seemed someone else
     reframed: bool = True  # if so, its thumbnail was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
-    # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
     expression: np.ndarray | float = 0.0  # when it was last plainly its own person
+    # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
     rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
+
+    def compare(self, embedding: np.ndarray) -> float:
+        return float(unit(embedding) @ unit(self.embeddings))
+
+    def add_view(self, embedding: np.ndarray) -> None:
+        self.embeddings = self.embeddings + embedding
+        self.best_weight = max(self.best_weight, float(np.linalg.norm(embedding)))
 
     def wake(self, points: np.ndarray, thumbnail: np.ndarray) -> None:
         """Move its resting points toward `points`, each by its share of the change in the picture."""
@@ -142,8 +154,8 @@ class Tracker(Generic[AnyFrame]):
         self.scene = scene_of(frame.canvas)
         squares = [Square.around(face.landmarks) for face in known]
         for face, square, fit in zip(known, squares, self.analyser.landmarker(frame.canvas, squares), strict=True):
-            identity = self.analyser.identified(frame.canvas, face).identity
-            assert identity is not None
+            measured = self.analyser.embedder.measure(frame.canvas, face.landmarks)
+            identity = measured if face.identity is None else face.identity * np.linalg.norm(measured)
             slot.see(Track(next(self.numbers), face.score, square, fit.view.thumbnail, identity), fit)
 
     def take(self, frame: AnyFrame) -> None:
@@ -181,11 +193,11 @@ class Tracker(Generic[AnyFrame]):
         if track.square.distance(found) > REFIT:
             fit = self.analyser.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
-        if (
-            fit.confidence < SURE
-            or slot.owner(box_around(fit.points))
-            or (sudden and not self.is_same(track, canvas, fit))
-        ):
+        box, track.age = box_around(fit.points), track.age + 1
+        if fit.confidence < SURE or slot.owner(box):
+            return False
+        early = track.age < EARLY_FRAMES and track.age % EARLY_EVERY == 0
+        if (sudden or early or self.is_crossing(track, box)) and not self.examine(track, canvas, fit, sudden):
             return False
         track.wake(fit.points, thumbnail)
         # A crop that stays put while the face does adds no jitter of its own.
@@ -196,13 +208,35 @@ class Tracker(Generic[AnyFrame]):
         slot.see(track, fit)
         return True
 
-    def is_same(self, track: Track, canvas: Canvas, fit: Fit) -> bool:
-        """Like the track as a whole, or like its last frame: a strong expression can be unlike all that came before."""
+    def is_crossing(self, track: Track, box: np.ndarray) -> bool:
+        others = [box_around(points) for other, points in self.window[-1].points.items() if other is not track]
+        return bool(others) and bool(overlaps(box, np.array(others)).any())
+
+    def examine(self, track: Track, canvas: Canvas, fit: Fit, sudden: bool) -> bool:
+        """Whether the face is still the track's own. If it plainly is, the view is added."""
         embedder, last = self.analyser.embedder, self.window[-1]
-        embedding = embedder(canvas, fit.points)
-        return embedder.same_person(embedding, unit(track.embeddings)) or (
-            track in last.points and embedding @ embedder(last.frame.canvas, last.points[track]) > PLAIN_MATCH
+        embedding = embedder.measure(canvas, fit.points)
+        if self.is_anothers(track, embedding):
+            return False
+        # A new track's first view may have been a poor one, so it does not get to turn the next ones away.
+        if track.compare(embedding) > embedder.threshold or (track.age < EARLY_FRAMES and not sudden):
+            track.add_view(embedding)
+            return True
+        # A strong expression can be unlike all that came before, but not unlike the last frame.
+        return not sudden or (
+            track in last.points
+            and unit(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
         )
+
+    def is_anothers(self, track: Track, embedding: np.ndarray) -> bool:
+        """Two faces that were seen at once are two people, so the better match decides, however alike they are."""
+        rivals = {other for slot in self.window if track in slot.points for other in slot.points}
+        least = max(track.compare(embedding) + RIVAL_MARGIN, self.analyser.embedder.threshold)
+        return any(other.compare(embedding) > least for other in rivals)
+
+    @property
+    def plain_match(self) -> float:
+        return self.analyser.embedder.threshold + PLAIN_MATCH * (1 - self.analyser.embedder.threshold)
 
     def search(self, longest_side: int) -> None:
         slot, self.since_search = self.window[-1], 0
@@ -231,11 +265,16 @@ class Tracker(Generic[AnyFrame]):
         slot, embedder = self.window[-1], self.analyser.embedder
         look = coarsen(track.thumbnail)
         if track.identified is None or change(look, track.identified) > SAME_VIEW:
-            embedding = embedder(slot.frame.canvas, slot.points[track])
-            likeness = embedding @ unit(track.embeddings)
-            if likeness >= embedder.threshold * STRANGER or detection.score <= PLAIN_VIEW:
-                track.identified, track.embeddings, track.doubts = look, track.embeddings + embedding, 0
-                if likeness > PLAIN_MATCH:
+            embedding = embedder.measure(slot.frame.canvas, slot.points[track])
+            likeness = track.compare(embedding)
+            is_plain = detection.score > PLAIN_VIEW and np.linalg.norm(embedding) > POOR_VIEW * track.best_weight
+            if self.is_anothers(track, embedding):
+                del slot.points[track]
+                return False
+            if likeness >= embedder.threshold * STRANGER or not is_plain:
+                track.identified, track.doubts = look, 0
+                track.add_view(embedding)
+                if likeness > self.plain_match:
                     track.expression = expression_of(slot.points[track])
             else:
                 # A strong expression can pass for a stranger, so the verdict waits a little for the face to relax.
@@ -250,32 +289,22 @@ class Tracker(Generic[AnyFrame]):
     def admit(self, detection: Detection, fit: Fit) -> None:
         *earlier, slot = self.window
         square, thumbnail = Square.around(fit.points), fit.view.thumbnail
-        embedding = self.analyser.embedder(slot.frame.canvas, fit.points)
-        lost = (track for past in reversed(earlier) for track in past.points if track not in slot.points)
-        track = next(
-            (
-                each
-                for each in lost
-                if square.distance(each.square) < 1.5
-                and self.analyser.embedder.same_person(embedding, unit(each.embeddings))
-            ),
-            None,
-        ) or Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding))
-        track.square, track.thumbnail, track.embeddings, track.unconfirmed = (
-            square,
-            thumbnail,
-            track.embeddings + embedding,
-            0,
-        )
+        embedding = self.analyser.embedder.measure(slot.frame.canvas, fit.points)
+        lost = [each for past in earlier for each in past.points if each not in slot.points]
+        nearby = [each for each in lost if square.distance(each.square) < 1.5]
+        track = max(nearby, key=lambda each: each.compare(embedding), default=None)
+        if track is None or track.compare(embedding) <= self.analyser.embedder.threshold:
+            track = Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding))
+        track.add_view(embedding)
+        track.square, track.thumbnail, track.unconfirmed = square, thumbnail, 0
         track.rests, track.expression = [], expression_of(fit.points)
         slot.see(track, fit)
-        while earlier and track not in earlier[-1].points:
-            if not self.carry(
-                track, self.analyser.landmarker(earlier[-1].frame.canvas, [track.square])[0], earlier[-1]
-            ):
+        for past in reversed(earlier):
+            if track in past.points:
                 break
-            earlier.pop()
-        track.square, track.thumbnail, track.reframed = square, thumbnail, True
+            if not self.carry(track, self.analyser.landmarker(past.frame.canvas, [track.square])[0], past):
+                break
+        track.square, track.thumbnail, track.reframed, track.age = square, thumbnail, True, 0
         self.bridge(track)
 
     def bridge(self, track: Track) -> None:

@@ -45,6 +45,12 @@ def eye_distance(landmarks: np.ndarray) -> np.ndarray:
     return np.linalg.norm(landmarks[..., 36, :] - landmarks[..., 45, :], axis=-1)
 
 
+def face_span(landmarks: np.ndarray) -> np.ndarray:
+    """The eye distance of (..., 68, 2) points, kept from shrinking to nothing as the head turns away."""
+    bridge_to_chin = np.linalg.norm(landmarks[..., 27, :] - landmarks[..., 8, :], axis=-1)
+    return np.maximum(eye_distance(landmarks), 0.6 * bridge_to_chin)
+
+
 def pose_of(landmarks: np.ndarray) -> dict[str, float]:
     """Degrees, of the rigid head that fits best: yaw to the viewer's right, pitch down, roll clockwise."""
     left, _, right = np.linalg.svd((_HEAD_SOLVER @ landmarks[_HEAD_POINTS]).T, full_matrices=False)
