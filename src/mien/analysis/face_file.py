@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mien.core.face import Face, box_around, eye_distance, pose_of
+from mien.core.face import Face, box_around, face_span, pose_of
 from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
@@ -55,7 +55,7 @@ def parse_face(fields: dict[str, Any], position: int) -> Face:
     landmarks = np.array(fields["landmarks"], float)
     if landmarks.shape != (68, 2):
         raise ValueError(f"an edit needs 68 pairs of numbers as landmarks, and this face has {len(landmarks)}")
-    if not np.abs(landmarks).max() < FURTHEST or eye_distance(landmarks) < 0.1:
+    if not np.abs(landmarks).max() < FURTHEST or face_span(landmarks) < 0.1:
         raise ValueError("its landmarks are not those of a face")
     track, confidence = int(fields.get("track", position)), float(fields.get("confidence", 1))
     return Face(box_around(landmarks), float(fields.get("score", 1)), landmarks, track, confidence)

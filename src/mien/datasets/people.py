@@ -1,4 +1,4 @@
-"""Photos labelled by person: CelebA's identity list, or a folder for each person as in LFW."""
+"""Photos labelled by person: CelebA's identity lists, FairFace, or a folder for each person as in LFW and CFP."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
-CELEBA_LIST = "identity_CelebA.txt"
+IDENTITY_LISTS = ("identity_CelebA.txt", "CelebA-HQ-identity.txt")
+FAIRFACE_LIST = "fairface_label_train.csv"  # it names nobody, but nearly every photo is of another person
+CFP_VIEWS = ("frontal", "profile")
 
 
 def table_rows(path: Path) -> list[list[str]]:
@@ -15,19 +17,22 @@ def table_rows(path: Path) -> list[list[str]]:
 
 def read_people(folder: Path) -> list[list[Path]]:
     """Each person's photos."""
-    photos = sorted(path for path in folder.rglob("[!.]*") if path.suffix.lower() in (".jpg", ".jpeg", ".png"))
+    files = sorted(folder.rglob("[!.]*"))
+    photos = [path for path in files if path.suffix.lower() in (".jpg", ".jpeg", ".png")]
     people = defaultdict(list)
-    if listing := next(folder.rglob(CELEBA_LIST), None):
+    if listing := next((path for path in files if path.name in IDENTITY_LISTS), None):
         with blame(listing, "has a line that is not a file and a person", ValueError):
             owners = {Path(name).stem: person for name, person in table_rows(listing)}
         for photo in photos:
             if photo.stem in owners:
                 people[owners[photo.stem]].append(photo)
+    elif any(path.name == FAIRFACE_LIST for path in files):
+        people.update({str(photo): [photo] for photo in photos if photo.parent.name == "train"})
     else:
         for photo in photos:
-            people[str(photo.parent)].append(photo)
+            people[str(photo.parents[1] if photo.parent.name in CFP_VIEWS else photo.parent)].append(photo)
     if len(people) < 2:
-        raise FileError(folder, f"needs photos of several people: in a folder each, or listed in {CELEBA_LIST}")
+        raise FileError(folder, f"needs photos of several people: in a folder each, or listed in {IDENTITY_LISTS[0]}")
     return list(people.values())
 
 

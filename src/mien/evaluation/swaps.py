@@ -12,7 +12,7 @@ from mien.analysis.card_portraits import canvases_of, identity_in
 from mien.analysis.faceset import Sample, by_person, gather_tracks, identity_of
 from mien.analysis.identity import unit
 from mien.analysis.landmarks import Square
-from mien.core.face import Patch, eye_distance
+from mien.core.face import Patch, face_span
 from mien.core.settings import ModelName, Progress
 from mien.datasets.augment import draw_oval
 from mien.editing.blend import apply_swap
@@ -42,12 +42,12 @@ def run_swap(swap: Swap, samples: Sequence[Sample]) -> list[np.ndarray]:
 
 
 def measure_lips(points: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(points[:, 61:64] - points[:, 67:64:-1], axis=2).mean(axis=1) / eye_distance(points)
+    return np.linalg.norm(points[:, 61:64] - points[:, 67:64:-1], axis=2).mean(axis=1) / face_span(points)
 
 
 def measure_lids(points: np.ndarray) -> np.ndarray:
     gaps = points[:, [37, 38, 43, 44]] - points[:, [41, 40, 47, 46]]
-    return np.linalg.norm(gaps, axis=2).mean(axis=1) / eye_distance(points)
+    return np.linalg.norm(gaps, axis=2).mean(axis=1) / face_span(points)
 
 
 def score_texture(samples: Sequence[Sample], results: list[np.ndarray]) -> dict[str, float]:

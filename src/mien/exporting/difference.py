@@ -8,7 +8,7 @@ import numpy as np
 
 from mien.analysis.detect import DOUBTFUL
 from mien.analysis.identity import unit
-from mien.core.face import eye_distance
+from mien.core.face import face_span
 from mien.core.geometry import moved
 from mien.exporting.examples import Example
 
@@ -40,7 +40,7 @@ def compare_pictures(example: Example, old: Answer, new: Answer) -> float:
 
 
 def compare_points(example: Example, old: Answer, new: Answer) -> float:
-    return float(100 * np.linalg.norm(old["points"] - new["points"], axis=1).mean() / eye_distance(example.points))
+    return float(100 * np.linalg.norm(old["points"] - new["points"], axis=1).mean() / face_span(example.points))
 
 
 def compare_masks(example: Example, old: Answer, new: Answer) -> float:

@@ -11,6 +11,9 @@ RESEARCH_SETS = {
     "CelebAMask-HQ": "Lee et al., 2020",
     "WIDER FACE": "Yang, Luo, Loy and Tang, 2016",
     "300-W": "Sagonas et al., 2013",
+    "CelebA-HQ": "Karras et al., 2018",
+    "CFP": "Sengupta et al., 2016",
+    "AFLW2000": "Zhu et al., 2016",
 }
 INHERITED = ". The model that it started from: "
 

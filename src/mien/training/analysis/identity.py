@@ -1,6 +1,7 @@
 """`mien train identity`: an embedding, by the large-margin cosine loss (Wang et al. 2018), and from a teacher."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -14,10 +15,10 @@ from mien.datasets import augment
 from mien.datasets.photos import read_people_faces
 from mien.errors import FileError
 from mien.media.sheet import contact_sheet
-from mien.model_files.card import Card
 from mien.training.analysis.dlib_teacher import DlibTeacher
 from mien.training.analysis.identity_net import DIMENSIONS, SIZE, IdentityNet
 from mien.training.blocks import to_channels_last
+from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
 from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe
@@ -145,16 +146,11 @@ class IdentityRecipe(Recipe):
         return contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
 
     def export(self) -> dict[str, Export]:
-        teacher = "" if self.targets is None else ", and model-labelled by dlib's recogniser (King, 2017; CC0)"
-        card = Card(
-            task="identity",
-            name="identity",
-            description="Tells whether two faces are the same person's",
-            data=f"{len(self.trained)} faces labelled by person, such as those of CelebA (Liu et al., 2015), CelebA-HQ "
-            f"(Karras et al., 2018), FairFace (Kärkkäinen and Joo, 2021) and CFP (Sengupta et al., 2016){teacher}",
-            licence="That of the photos: CelebA is for non-commercial research only, and FairFace is CC BY 4.0",
-            size=SIZE,
-            anchors=FRAMING.anchors,
-            defaults={"threshold": round(self.threshold, 3)},
+        description, sets = "Tells whether two faces are the same person's", ("CelebA", "CelebA-HQ", "CFP")
+        defaults = {"threshold": round(self.threshold, 3)}
+        card = make_card(
+            "identity", description, f"{len(self.trained)} faces", *sets, framing=FRAMING, defaults=defaults
         )
+        teacher = "" if self.targets is None else "; model-labelled by dlib's recogniser (King, 2017; CC0)"
+        card = replace(card, data=f"{card.data} and FairFace (Kärkkäinen and Joo, 2021; CC BY 4.0){teacher}")
         return {"model.onnx": Export(self.net.embedder, ("embedding",), card)}

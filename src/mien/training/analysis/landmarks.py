@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, roll_of
+from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, pose_of, roll_of
 from mien.core.geometry import enclosing_square, square_crop, transform, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
@@ -27,6 +27,9 @@ from mien.training.settings import TrainSettings
 MARGIN = 1.25  # the crop's side over that of the square around the points
 KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
 NON_FACES = 2  # in each batch, to teach the confidence
+TURNED_DEGREES = 42  # beyond this yaw, half of a face is hidden, and its labels are a guess
+TURNED_CHANCE, HIDDEN_WEIGHT = 0.7, 0.4  # beside 1 for other faces and points
+RIGHT_HALF = np.r_[9:17, 22:27, 34:36, 42:48, 52:57, 63:66]
 
 
 def crop_upright(image: np.ndarray, points: np.ndarray, size: int = KEPT_SIZE, margin: float = KEPT_MARGIN) -> Labelled:
@@ -34,6 +37,14 @@ def crop_upright(image: np.ndarray, points: np.ndarray, size: int = KEPT_SIZE, m
     centre, side = enclosing_square(points, roll)
     matrix = square_crop(centre, side * margin, roll, size)
     return warp(image, matrix, (size, size), sharp=True), transform(matrix, points)
+
+
+def find_hidden(points: np.ndarray) -> np.ndarray:
+    """The indices of those that are turned away from the viewer."""
+    yaw = pose_of(points)["yaw"]
+    if abs(yaw) < TURNED_DEGREES:
+        return RIGHT_HALF[:0]
+    return RIGHT_HALF if yaw > 0 else MIRRORED[RIGHT_HALF]
 
 
 def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Labelled:
@@ -56,7 +67,7 @@ def blink(image: np.ndarray, points: np.ndarray, amount: float) -> Labelled:
 
 def jitter_crop(image: np.ndarray, points: np.ndarray, rng: np.random.Generator) -> Labelled:
     """A crop as badly placed as a detector's box, or as nearly right as the last frame's."""
-    if rng.random() < 0.08:
+    if rng.random() < 0.12 and not find_hidden(points).size:
         image, points = blink(image, points, min(rng.uniform(0.5, 1.3), 0.95))
     spread = 1.0 if rng.random() < 0.35 else 0.35
     side = KEPT_SIZE / KEPT_MARGIN * MARGIN * math.exp(rng.normal(0, 0.14) * spread)
@@ -96,6 +107,8 @@ class LandmarksRecipe(PointsRecipe):
         self.held_out = [crop_upright(*face, SIZE, MARGIN) for face in held_out]
         self.net = to_channels_last(LandmarkNet())
         self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
+        chances = np.array([TURNED_CHANCE if find_hidden(points).size else 1 for _, points in self.faces])
+        self.chances = chances / chances.sum()
         self.point_weights = torch.ones(68)
         self.point_weights[JAW] = 0.7  # labellers agree least on where along the jaw a point lies
 
@@ -103,7 +116,7 @@ class LandmarksRecipe(PointsRecipe):
         return crop_background(self.faces[rng.integers(len(self.faces))][0], rng)
 
     def sample(self, rng: np.random.Generator) -> Labelled:
-        crop, points = jitter_crop(*self.faces[rng.integers(len(self.faces))], rng)
+        crop, points = jitter_crop(*self.faces[rng.choice(len(self.faces), p=self.chances)], rng)
         if rng.random() < 0.4:
             crop = augment.cover(crop, self.sample_non_face(rng), rng, 0.33)
         return damage(crop, rng), points.astype(np.float32)
@@ -113,6 +126,9 @@ class LandmarksRecipe(PointsRecipe):
         faces, true = collate(self.sample(rng) for _ in range(self.batch_size - NON_FACES))
         with autocast():
             points, votes, is_face = self.net.raw(torch.cat([torch.as_tensor(non_faces), faces]))
+        weights = self.point_weights.repeat(len(true), 1)
+        for row, labels in zip(weights, true.numpy(force=True), strict=True):
+            row[find_hidden(labels)] *= HIDDEN_WEIGHT
         error = (points[NON_FACES:] - true).norm(dim=-1)
         # Votes are drawn to the cells around each true point: a far richer signal than the point alone.
         line = self.net.centres[: SIZE // STRIDE, 0]
@@ -122,8 +138,8 @@ class LandmarksRecipe(PointsRecipe):
         wanted = (down[:, :, None] * across[:, None]).flatten(1, 2)
         found = torch.cat([torch.zeros(NON_FACES), (error.mean(1) < SIZE * 0.08).float()])
         losses = {
-            "point loss": (torch.log1p(error / 2) * self.point_weights).mean() * 2,
-            "vote loss": -(wanted * votes[NON_FACES:]).sum(1).mean() * 0.5,
+            "point loss": (torch.log1p(error / 2) * weights).mean() * 2,
+            "vote loss": -((wanted * votes[NON_FACES:]).sum(1) * weights).mean() * 0.5,
             "confidence loss": binary_cross_entropy_with_logits(is_face, found) * 0.3,
         }
         self.optimiser.update(losses, progress)
@@ -132,8 +148,16 @@ class LandmarksRecipe(PointsRecipe):
     def predict(self, crops: Tensor) -> Tensor:
         return self.net(crops)[0]
 
+    def validate(self) -> dict[str, float]:
+        errors = self.measure_errors(self.find_points())
+        turned = np.array([find_hidden(points).size > 0 for _, points in self.held_out])
+        groups = {"held-out error": errors[~turned], "held-out error on turned heads": errors[turned]}
+        return {f"{name}, {self.unit}": float(each.mean()) for name, each in groups.items() if each.size}
+
     def export(self) -> dict[str, Export]:
         description = "Places the 68 iBUG points on a face, and says how sure it is that a face is there"
         data = f"{self.face_count} faces with iBUG points"
-        card = make_card("landmarks", description, data, "300-W", size=SIZE, defaults={"margin": MARGIN})
+        card = make_card(
+            "landmarks", description, data, "300-W", "CFP", "AFLW2000", size=SIZE, defaults={"margin": MARGIN}
+        )
         return {"model.onnx": Export(self.net, ("points", "confidence"), card)}

@@ -10,7 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch import nn
 
-from mien.core.face import eye_distance
+from mien.core.face import face_span
 from mien.core.geometry import scaling, transform
 from mien.media.sheet import contact_sheet
 from mien.training.recipe import Recipe
@@ -76,7 +76,7 @@ class PointsRecipe(Recipe):
         return torch.cat([self.predict(part) for part in crops.split(8)]).numpy(force=True)
 
     def measure_units(self, true: np.ndarray) -> np.ndarray:
-        return eye_distance(true)
+        return face_span(true)
 
     def measure_errors(self, found: np.ndarray) -> np.ndarray:
         true = np.stack([each[1] for each in self.held_out])
