@@ -1,4 +1,4 @@
-// A look or a swap without mien, as docs/small-models.md describes it. `ort` is onnxruntime-web.
+// A look or a swap without mien, as docs/models.md describes it. `ort` is onnxruntime-web.
 // A model is {session, card}. A map is {data, width, height, depth}, row by row; an ImageData has a depth of 4.
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);

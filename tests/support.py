@@ -12,7 +12,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import mien
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.model_files.card import CARD_KEY, Card
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -86,7 +86,7 @@ def state(path):
 
 def flat_model(path, gain=0.0, level=120.0, **card_fields):
     """A stand-in for a swap, whose work is plain to see: it paints each face `gain` x pixels + `level`."""
-    framing = mean_face_framing(64, 1.25, outline=True)
+    framing = frame_mean_face(64, 1.25, outline=True)
     constants = {"gain": gain, "level": level, "zero": 0.0, "one": 1.0}
     nodes = [
         helper.make_node("Cast", ["pixels"], ["floats"], to=TensorProto.FLOAT),

@@ -10,8 +10,8 @@ from support import ffmpeg, flat_model, landmarks, run_mien, shared, shown_frame
 
 import mien
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.track import faces_in, steadied
-from mien.core.face import MIRRORED, eye_distance, pose_of
+from mien.analysis.track import smooth_points, track_faces
+from mien.core.face import MIRRORED, estimate_pose, measure_eyes
 from mien.core.geometry import transform
 from mien.media.canvas import Canvas, Frame
 from mien.model_files.store import WEIGHTS
@@ -22,7 +22,7 @@ EYES_AND_MOUTH = {(36, 42): (139.5, 101), (42, 48): (183, 103.5), (48, 68): (159
 
 def followed(pictures):
     frames = (Frame(Canvas.of(np.ascontiguousarray(each)), index) for index, each in enumerate(pictures))
-    return [faces for _, faces in faces_in(frames, FaceAnalyser())]
+    return [faces for _, faces in track_faces(frames, FaceAnalyser())]
 
 
 def test_json_follows_its_contract(photo):
@@ -42,7 +42,7 @@ def test_a_face_is_found_at_any_tilt(degrees, astronaut):
     matrix = np.vstack([cv2.getRotationMatrix2D((160, 120), -degrees, 1), [0, 0, 1]])
     points = landmarks(cv2.warpAffine(astronaut, matrix[:2], (320, 256)))
     assert np.linalg.norm(points - transform(matrix, landmarks(astronaut)), axis=1).mean() < 1.5
-    assert (pose_of(points)["roll"] - degrees + 180) % 360 - 180 == pytest.approx(0, abs=8)
+    assert (estimate_pose(points)["roll"] - degrees + 180) % 360 - 180 == pytest.approx(0, abs=8)
 
 
 @pytest.mark.parametrize(
@@ -69,15 +69,17 @@ def test_the_reference_detectors_lead_to_the_same_points(detector, astronaut):
 
 def test_pose_mirrors_with_the_face():
     frames = mien.detect(shared("intel/head-pose-face-detection-female.gif"))
-    points = max((face.landmarks for found in frames for face in found.faces), key=lambda each: pose_of(each)["yaw"])
-    assert pose_of(points)["yaw"] > 15 and points[30, 0] > points[[0, 16], 0].mean()
-    assert pose_of(points[MIRRORED] * [-1, 1])["yaw"] == pytest.approx(-pose_of(points)["yaw"])
+    points = max(
+        (face.landmarks for found in frames for face in found.faces), key=lambda each: estimate_pose(each)["yaw"]
+    )
+    assert estimate_pose(points)["yaw"] > 15 and points[30, 0] > points[[0, 16], 0].mean()
+    assert estimate_pose(points[MIRRORED] * [-1, 1])["yaw"] == pytest.approx(-estimate_pose(points)["yaw"])
 
 
 def test_a_still_face_does_not_jitter(astronaut):
     noise = np.random.default_rng(0).normal(0, 2, (20, *astronaut.shape))
     points = np.array([faces[0].landmarks for faces in followed((astronaut + noise).clip(0, 255).astype(np.uint8))])
-    assert np.linalg.norm(np.diff(points, axis=0), axis=2).mean() < 0.002 * eye_distance(points[0])
+    assert np.linalg.norm(np.diff(points, axis=0), axis=2).mean() < 0.002 * measure_eyes(points[0])
 
 
 def test_a_fast_face_is_followed_without_lag(astronaut):
@@ -91,8 +93,8 @@ def test_a_fast_face_is_followed_without_lag(astronaut):
 
 def test_smoothing_leaves_steady_movement_and_blinks_alone():
     points = np.zeros((68, 2))
-    assert np.allclose(steadied(points, [(points - 5, points + 5)], 100), points)
-    assert np.allclose(steadied(points, [(points + 4, points + 4)], 100), points, atol=0.01)
+    assert np.allclose(smooth_points(points, [(points - 5, points + 5)], 100), points)
+    assert np.allclose(smooth_points(points, [(points + 4, points + 4)], 100), points, atol=0.01)
 
 
 def test_a_newcomer_is_caught_from_the_first_frame_and_a_gap_is_bridged(astronaut, hopper):

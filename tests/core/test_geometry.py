@@ -8,7 +8,7 @@ from mien.core.face import MIRRORED, Patch
 from mien.core.geometry import fit_similarity, square_crop, transform, warp
 from mien.editing.blend import apply_patch
 from mien.media.canvas import Canvas
-from mien.media.colours import BT601, BT709, BT2020, HLG, PQ, video_colours
+from mien.media.colours import BT601, BT709, BT2020, HLG, PQ, choose_video_colours
 from mien.media.photo.reader import TURNS
 
 angles, places, sides = st.floats(-math.pi, math.pi), st.floats(90, 110), st.floats(20, 110)
@@ -45,7 +45,7 @@ def test_pasting_a_crop_back_changes_almost_nothing_wherever_it_lies(x, y, side,
 )
 def test_colours_survive_the_trip_through_any_video_coding(bits, shares, full_range, transfer):
     bits = max(bits, 10) if transfer != 1 else bits
-    colours, kind = video_colours(3, bits, shares, full_range, transfer), np.uint8 if bits == 8 else np.uint16
+    colours, kind = choose_video_colours(3, bits, shares, full_range, transfer), np.uint8 if bits == 8 else np.uint16
     rgb = np.random.default_rng(0).uniform(30, 230, (8, 8, 3)).astype(np.float32)
     white = np.full((1, 1, 3), [2**bits - 1, 2 ** (bits - 1), 2 ** (bits - 1)], kind)
     assert np.abs(colours.to_rgb(np.rint(colours.from_rgb(rgb, lambda: white)).astype(kind)) - rgb).max() < 3

@@ -51,7 +51,7 @@ def line(photo):
 @pytest.mark.parametrize("saved", SAVED)
 def test_a_face_file_reads_the_same_however_it_was_saved(saved, line, photo, tmp_path):
     (path := tmp_path / "faces.jsonl").write_bytes(SAVED[saved](json.dumps(line) + "\n"))
-    (face,) = FaceFile(path).frames_of(photo)[0]
+    (face,) = FaceFile(path).get_frames(photo)[0]
     assert np.array_equal(face.landmarks, line["faces"][0]["landmarks"])
 
 

@@ -7,7 +7,7 @@ from support import flat_model
 
 import mien
 from mien.core.face import Patch
-from mien.core.geometry import moved
+from mien.core.geometry import apply_flow
 from mien.editing.blend import apply_patch, composite, match_softness
 from mien.editing.seamless import solve_gaussian_poisson
 
@@ -21,7 +21,7 @@ def test_a_chain_of_patches_is_each_one_in_turn(seed):
         flow = np.full((16, 16, 2), rng.integers(-1, 2, 2), np.float32) if rng.random() < 0.6 else None
         alpha, detail = rng.random((2, 16, 16), np.float32)
         patch = Patch(rng.random((16, 16, 3), np.float32) * 255, alpha, detail if rng.random() < 0.5 else None, flow)
-        state, expected = apply_patch(state, patch), moved(composite(patch, expected), flow)
+        state, expected = apply_patch(state, patch), apply_flow(composite(patch, expected), flow)
     assert np.abs(state.pixels - expected)[3:-3, 3:-3].max() < 0.01
 
 

@@ -10,7 +10,7 @@ from support import ffmpeg, flat_model, landmarks, shown_frames
 
 import mien
 from mien.analysis.analyser import FaceAnalyser
-from mien.core.face import pose_of
+from mien.core.face import estimate_pose
 from mien.core.geometry import transform
 from mien.editing.blend import apply_swap
 from mien.editing.edits import Edit, load_edits
@@ -129,7 +129,7 @@ def test_an_edit_fades_past_each_limit_of_pose(limit, astronaut, tmp_path, monke
     end, axis = limit.split("_")
 
     def change(past):
-        degrees = pose_of(landmarks(astronaut))[axis] + (past if end == "least" else -past)
+        degrees = estimate_pose(landmarks(astronaut))[axis] + (past if end == "least" else -past)
         edited = mien.edit(astronaut, flat_model(tmp_path / "a.onnx", defaults={limit: degrees}))
         return np.abs(edited.astype(int) - astronaut).sum()
 

@@ -7,9 +7,9 @@ from support import landmarks
 
 import mien
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.track import faces_in
-from mien.core.face import Face, box_around
-from mien.core.geometry import inverse, moved, square_crop, stretched, translation, undoing, warp
+from mien.analysis.track import track_faces
+from mien.core.face import Face, fit_box
+from mien.core.geometry import apply_flow, invert, invert_flow, square_crop, translation, warp, warp_layer
 from mien.editing.edits import load_edits
 from mien.editing.renderer import EditRenderer
 from mien.media.canvas import Canvas, Frame
@@ -33,15 +33,15 @@ def seen(monkeypatch):
 @pytest.mark.parametrize("side", [170, 330, 1200])
 def test_stretching_lands_where_warping_does(side, sharp, astronaut):
     layer = cv2.GaussianBlur(astronaut[64:192, 96:224], (0, 0), 1.5).astype(np.float32)
-    matrix = inverse(square_crop(np.array([150.3, 99.6]), side, 0.3, 128))
-    quick, plain = (resample(layer, matrix, (301, 203), sharp=sharp) for resample in (stretched, warp))
+    matrix = invert(square_crop(np.array([150.3, 99.6]), side, 0.3, 128))
+    quick, plain = (resample(layer, matrix, (301, 203), sharp=sharp) for resample in (warp_layer, warp))
     assert np.abs(quick - plain).mean() < 0.6
 
 
 def test_a_flow_can_be_undone():
     flow = cv2.resize(np.random.default_rng(0).normal(0, 2, (6, 6, 2)).astype(np.float32), (128, 128))
-    back = undoing(flow)
-    assert np.abs(back + moved(flow, back)).max() < 0.05
+    back = invert_flow(flow)
+    assert np.abs(back + apply_flow(flow, back)).max() < 0.05
 
 
 def test_strips_leave_no_seams(astronaut, monkeypatch):
@@ -58,7 +58,7 @@ def test_a_still_face_shares_its_patch_but_not_once_a_hand_comes(astronaut, seen
     pictures[3][130:160, 120:160] = 40, 60, 200
 
     def edited(pictures):
-        copies, face = [each.astype(np.uint8) for each in pictures], Face(box_around(points), 1, points)
+        copies, face = [each.astype(np.uint8) for each in pictures], Face(fit_box(points), 1, points)
         renderer.render([(Canvas.of(each), face, [0]) for each in copies])
         return [each[70:170, 110:210] for each in copies]
 
@@ -74,7 +74,9 @@ def test_a_face_that_hardly_changes_is_measured_less_often_and_as_truly(shifts, 
     def places():
         seen.clear()
         frames = (Frame(Canvas.of(warp(astronaut, translation(each, 0), (320, 256), sharp=True))) for each in shifts)
-        return np.array([faces[0].landmarks for _, faces in faces_in(frames, FaceAnalyser())]), seen.count("landmarks")
+        return np.array([faces[0].landmarks for _, faces in track_faces(frames, FaceAnalyser())]), seen.count(
+            "landmarks"
+        )
 
     spared, few = places()
     monkeypatch.setattr("mien.analysis.track.LONGEST_REST", 0)
@@ -87,7 +89,7 @@ def test_a_face_that_the_crop_keeps_pace_with_is_not_taken_for_still(step, astro
     monkeypatch.setattr("mien.analysis.track.STILL", 30)  # or it would happen only now and then
     shifts = np.arange(-8, 8) * step
     frames = (Frame(Canvas.of(np.roll(astronaut, each, 1))) for each in shifts)
-    places = np.array([faces[0].landmarks[:, 0].mean() for _, faces in faces_in(frames, FaceAnalyser())])
+    places = np.array([faces[0].landmarks[:, 0].mean() for _, faces in track_faces(frames, FaceAnalyser())])
     assert np.ptp(places - shifts) < 1
 
 
@@ -98,7 +100,7 @@ def test_an_empty_room_is_searched_again_only_when_a_small_face_enters(astronaut
 
     def counts(pictures):
         seen.clear()
-        return [len(faces) for _, faces in faces_in((Frame(Canvas.of(each)) for each in pictures), FaceAnalyser())]
+        return [len(faces) for _, faces in track_faces((Frame(Canvas.of(each)) for each in pictures), FaceAnalyser())]
 
     FaceAnalyser().detector(Canvas.of(room), 512)
     one_search = len(seen)

@@ -6,7 +6,7 @@ from PIL import Image
 from support import ffmpeg, frame_times, landmarks, packets, run_mien, shown_frames, state, streams
 
 import mien
-from mien.datasets.augment import bicubic, compressed
+from mien.datasets.augment import bicubic, compress
 from mien.editing.upscaler import Upscaler
 from mien.media.canvas import Canvas
 from mien.training.critics import srgan_critic
@@ -17,7 +17,7 @@ from mien.training.repair.nets import LeanUpscaler, edsr, srresnet
 @pytest.mark.parametrize(("quality", "gain"), [(None, 0.8), (40, 0.2)])
 def test_it_beats_bicubic_on_clean_and_on_compressed_input(scale, quality, gain, astronaut):
     small = bicubic(astronaut, (320 // scale, 256 // scale))
-    small = compressed(small, quality) if quality else small
+    small = compress(small, quality) if quality else small
     plain = cv2.PSNR(bicubic(small, (320, 256)), astronaut)
     assert cv2.PSNR(mien.upscale(small, scale=scale), astronaut) > plain + gain
 

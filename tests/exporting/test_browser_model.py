@@ -1,4 +1,4 @@
-"""Exported models under onnxruntime-web in Chromium, through the example that follows docs/small-models.md."""
+"""Exported models under onnxruntime-web in Chromium, through the example that follows docs/models.md."""
 
 import base64
 import json

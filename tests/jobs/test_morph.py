@@ -10,7 +10,7 @@ from support import frame_times, landmarks, run_mien, shown_frames, state
 
 import mien
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.faceset import person_in
+from mien.analysis.faceset import identify_photo
 from mien.jobs.morph.field import measure_areas
 from mien.jobs.morph.pictures import KEY_TIMES, AlignedFace, Transition
 
@@ -31,7 +31,7 @@ def test_a_morph_starts_and_ends_on_its_photos_and_passes_between(two, tmp_path)
     start, _, middle, _, end = (landmarks(path) for path in paths)
     assert np.linalg.norm(middle - (start + end) / 2, axis=1).mean() < 1.5
     analyser = FaceAnalyser()
-    first, second, *frames = (person_in(path, analyser) for path in (*two, *paths))
+    first, second, *frames = (identify_photo(path, analyser) for path in (*two, *paths))
     assert (
         frames[0] @ first > 0.9
         and frames[-1] @ second > 0.9
@@ -101,7 +101,7 @@ def test_a_group_photo_needs_only_or_faces(two, astronaut, tmp_path):
     analyser = FaceAnalyser()
     for name, choice in (("only", two[1]), ("faces", faces)):
         first = mien.morph([group, two[0]], tmp_path / name, frames=2, size=256, **{name: choice}) / "00000.png"
-        assert person_in(first, analyser) @ person_in(two[1], analyser) > 0.8
+        assert identify_photo(first, analyser) @ identify_photo(two[1], analyser) > 0.8
 
 
 def test_every_signed_photo_becomes_an_ingredient(two, model, tmp_path):

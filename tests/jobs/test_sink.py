@@ -16,7 +16,7 @@ from support import ffmpeg, flat_model, posix_only, shown_frames
 import mien
 from mien.analysis.identity import Embedder
 from mien.errors import blame
-from mien.media.video.journal import Journal, packet_of
+from mien.media.video.journal import Journal, unpack_packet
 
 RATE = 5
 QUICK = {"encoder": "ffv1"}  # whose packets come without delay, and whose keyframes come often
@@ -128,7 +128,7 @@ def test_a_torn_journal_goes_on_from_its_last_whole_keyframe(torn, kept, tmp_pat
     output = tmp_path / "out.mp4"
     with pytest.raises(KeyboardInterrupt), Journal(output, "job", tmp_path) as journal:
         for number in range(8):
-            journal.add(packet_of((number, number, 1, number % 3 == 0, bytes([number]) * 64)), True)
+            journal.add(unpack_packet((number, number, 1, number % 3 == 0, bytes([number]) * 64)), True)
         raise KeyboardInterrupt
     journal.path.write_bytes(journal.path.read_bytes()[: -torn or None] + bytes(torn))
     with Journal(output, "job", tmp_path) as journal:

@@ -12,7 +12,7 @@ from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Landmarker, Square
 from mien.analysis.mask import Masker
 from mien.analysis.mtcnn import Cascade
-from mien.core.face import Face, box_around
+from mien.core.face import Face, fit_box
 from mien.core.settings import ModelName
 from mien.errors import blame
 from mien.media.canvas import Canvas
@@ -22,7 +22,7 @@ from mien.model_files.store import load_model
 ARCHITECTURES: dict[str, type[Detector | Cascade]] = {"": Detector, "mtcnn": Cascade}
 
 
-def search_side(canvas: Canvas) -> int:
+def choose_search_side(canvas: Canvas) -> int:
     """The length at which to search a photo. Larger photos hold smaller faces, but the cost must not keep pace."""
     return round(20 * max(canvas.size_wh) ** 0.5)
 
@@ -69,20 +69,20 @@ class FaceAnalyser:
 
     def faces(self, canvas: Canvas) -> list[Face]:
         """Largest first."""
-        detections = sorted(self.detector(canvas, search_side(canvas)), key=lambda each: -each.sides.prod())
-        fits = self.landmarker.settled(canvas, [Square.within(each) for each in detections])
+        detections = sorted(self.detector(canvas, choose_search_side(canvas)), key=lambda each: -each.sides.prod())
+        fits = self.landmarker.refine(canvas, [Square.within(each) for each in detections])
         return [
             Face(detection.box, detection.score, fit.points, track, fit.confidence)
             for track, (detection, fit) in enumerate(zip(detections, fits, strict=True))
         ]
 
-    def reported(self, canvas: Canvas, faces: list[Face]) -> list[Face]:
+    def report(self, canvas: Canvas, faces: list[Face]) -> list[Face]:
         """With boxes that lie inside the picture, and the points of the landmarker that was asked for."""
         furthest = np.tile(canvas.size_wh, 2) - 1
         faces = [replace(face, box=face.box.clip(0, furthest)) for face in faces]
         if place := self.box_landmarker:
-            return [replace(face, landmarks=place(canvas, box_around(face.landmarks))) for face in faces]
+            return [replace(face, landmarks=place(canvas, fit_box(face.landmarks))) for face in faces]
         return faces
 
-    def identified(self, canvas: Canvas, face: Face) -> Face:
+    def identify(self, canvas: Canvas, face: Face) -> Face:
         return face if face.identity is not None else replace(face, identity=self.embedder(canvas, face.landmarks))

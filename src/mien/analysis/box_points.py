@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from mien.core.geometry import inverse, square_crop, transform
+from mien.core.geometry import invert, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -25,7 +25,7 @@ class BoxFraming:
         return square_crop((box[:2] + box[2:]) / 2 + sides * (self.right, self.down), sides.sum() * self.side, 0, size)
 
 
-def zero_filled(canvas: Canvas, matrix: np.ndarray, size: int) -> np.ndarray:
+def crop_zero_filled(canvas: Canvas, matrix: np.ndarray, size: int) -> np.ndarray:
     """A crop that is black beyond the picture, enlarged with cubic interpolation and shrunk by area."""
     right, bottom = np.array(canvas.size_wh) - 0.5
     corners = transform(matrix, np.array([[-0.5, -0.5], [right, -0.5], [right, bottom], [-0.5, bottom]]))
@@ -40,4 +40,4 @@ class BoxLandmarker:
     def __call__(self, canvas: Canvas, box: np.ndarray) -> np.ndarray:
         size = self.model.card.size
         matrix = self.framing.matrix(box, size)
-        return transform(inverse(matrix), self.model(zero_filled(canvas, matrix, size)[None])[0][0])
+        return transform(invert(matrix), self.model(crop_zero_filled(canvas, matrix, size)[None])[0][0])

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.identity import unit
+from mien.analysis.identity import normalise
 from mien.errors import blame
 from mien.media.canvas import Canvas
 from mien.media.photo.reader import DECODING_ERRORS
@@ -16,7 +16,7 @@ from mien.media.photo.reader import DECODING_ERRORS
 MOST_PORTRAITS, LARGEST_PORTRAIT = 16, 512
 
 
-def canvases_of(portraits: Sequence[str], origin: str) -> Iterator[Canvas]:
+def decode_portraits(portraits: Sequence[str], origin: str) -> Iterator[Canvas]:
     """`origin` names the model."""
     for portrait in portraits[:MOST_PORTRAITS]:
         with blame(origin, "has a damaged card", Image.DecompressionBombError, *DECODING_ERRORS):
@@ -27,11 +27,11 @@ def canvases_of(portraits: Sequence[str], origin: str) -> Iterator[Canvas]:
         yield Canvas.of(pixels)
 
 
-def identity_in(portraits: Sequence[str], origin: str, analyser: FaceAnalyser) -> np.ndarray | None:
+def identify_portraits(portraits: Sequence[str], origin: str, analyser: FaceAnalyser) -> np.ndarray | None:
     """None where they show no face."""
     identities = [
         analyser.embedder(canvas, face.landmarks)
-        for canvas in canvases_of(portraits, origin)
+        for canvas in decode_portraits(portraits, origin)
         for face in analyser.faces(canvas)[:1]
     ]
-    return unit(np.sum(identities, axis=0)) if identities else None
+    return normalise(np.sum(identities, axis=0)) if identities else None

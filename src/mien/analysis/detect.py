@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from mien.core.geometry import overlaps, scaling, square_crop, transform
+from mien.core.geometry import measure_iou, scaling, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -48,13 +48,13 @@ class Detector:
         # What is small at one level was seen better at the one before.
         coarser = [cells[cells[:, 3:5].max(axis=1) > SMALLEST_AT_COARSE_LEVEL * cells[:, 7]] for cells in coarser]
         found = [
-            each if each.score > CERTAIN else self.second_look(canvas, each)
-            for each in merged(np.vstack([finest, *coarser]))
+            each if each.score > CERTAIN else self.rescore(canvas, each)
+            for each in merge_cells(np.vstack([finest, *coarser]))
         ]
         found = [each for each in found if each.score > self.threshold + TILT_DOUBT * min(1 - math.cos(each.roll), 0.5)]
         return sorted(found, key=lambda each: -each.score)
 
-    def second_look(self, canvas: Canvas, detection: Detection) -> Detection:
+    def rescore(self, canvas: Canvas, detection: Detection) -> Detection:
         """Mirrored, and at the size that the network knows best. Faces stay faces, and most accidents do not."""
         matrix = square_crop(detection.centre, detection.sides.max() * LOOK_MARGIN, detection.roll, LOOK_SIZE)
         scores = self.model(np.ascontiguousarray(canvas.crop(matrix, (LOOK_SIZE, LOOK_SIZE))[None, :, ::-1]))[0][0]
@@ -85,15 +85,15 @@ class Detector:
         return np.column_stack([scores[0, rows, columns], centres, found[:, 2:4] * scale[:, None], found[:, 4:], scale])
 
 
-def merged(cells: np.ndarray) -> Iterator[Detection]:
+def merge_cells(cells: np.ndarray) -> Iterator[Detection]:
     """One face from each cluster of cells. A box within another is part of that face."""
     cells = cells[np.argsort(-cells[:, 0])]
     half = cells[:, 3:5].mean(axis=1, keepdims=True) / 2
     boxes = np.hstack([cells[:, 1:3] - half, cells[:, 1:3] + half])
     while len(cells):
-        overlap = overlaps(boxes[0], boxes)[0]
+        overlap = measure_iou(boxes[0], boxes)[0]
         agreeing = cells[overlap > 0.55]
         _, x, y, width, height, cos, sin, _ = np.average(agreeing, axis=0, weights=agreeing[:, 0] ** 3)
         yield Detection(np.array([x, y]), np.array([width, height]), math.atan2(sin, cos), float(cells[0, 0]))
-        apart = (overlap < 0.3) & (overlaps(boxes[0], boxes, of_smaller=True)[0] < 0.7)
+        apart = (overlap < 0.3) & (measure_iou(boxes[0], boxes, of_smaller=True)[0] < 0.7)
         cells, boxes = cells[apart], boxes[apart]

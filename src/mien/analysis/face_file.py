@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mien.core.face import Face, box_around, face_span, pose_of
+from mien.core.face import Face, estimate_pose, fit_box, measure_span
 from mien.core.files import read_lines
 from mien.errors import FileError, blame
 
@@ -35,7 +35,7 @@ class FoundFaces:
                 "landmarks": face.landmarks.astype(float).round(2).tolist(),
                 "track": face.track,
                 "confidence": round(face.confidence, 3),
-                "pose": {name: round(angle, 1) for name, angle in pose_of(face.landmarks).items()}
+                "pose": {name: round(angle, 1) for name, angle in estimate_pose(face.landmarks).items()}
                 if len(face.landmarks) == 68
                 else None,
             }
@@ -55,10 +55,10 @@ def parse_face(fields: dict[str, Any], position: int) -> Face:
     landmarks = np.array(fields["landmarks"], float)
     if landmarks.shape != (68, 2):
         raise ValueError(f"an edit needs 68 pairs of numbers as landmarks, and this face has {len(landmarks)}")
-    if not np.abs(landmarks).max() < FURTHEST or face_span(landmarks) < 0.1:
+    if not np.abs(landmarks).max() < FURTHEST or measure_span(landmarks) < 0.1:
         raise ValueError("its landmarks are not those of a face")
     track, confidence = int(fields.get("track", position)), float(fields.get("confidence", 1))
-    return Face(box_around(landmarks), float(fields.get("score", 1)), landmarks, track, confidence)
+    return Face(fit_box(landmarks), float(fields.get("score", 1)), landmarks, track, confidence)
 
 
 class FaceFile:
@@ -94,7 +94,7 @@ class FaceFile:
             raise FileError(source, f"{'matches several files' if matches else 'is not'} in {self.path}")
         return matches[0]
 
-    def frames_of(self, source: Path) -> dict[int, list[Face]]:
+    def get_frames(self, source: Path) -> dict[int, list[Face]]:
         return self.files[self.match(source)]
 
     def check_size(self, source: Path, size_wh: tuple[int, int]) -> None:
@@ -102,7 +102,7 @@ class FaceFile:
         if sizes := self.sizes[self.match(source)]:
             fits = size_wh in sizes
         else:  # lines with no size can still show that they come from a larger picture
-            fits = all((face.box[:2] < size_wh).all() for faces in self.frames_of(source).values() for face in faces)
+            fits = all((face.box[:2] < size_wh).all() for faces in self.get_frames(source).values() for face in faces)
         if not fits:
             width, height = size_wh
             raise FileError(source, f"is {width}x{height}, and {self.path} was made from a picture of another size")

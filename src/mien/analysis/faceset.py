@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.identity import unit
-from mien.analysis.track import faces_in
+from mien.analysis.identity import normalise
+from mien.analysis.track import track_faces
 from mien.core.face import SURE, Face, Framing
 from mien.core.failures import attempt
-from mien.core.geometry import scale_of, transform
+from mien.core.geometry import measure_scale, transform
 from mien.core.settings import Progress
-from mien.core.threads import core_count, in_order
+from mien.core.threads import core_count, map_in_order
 from mien.errors import FileError, NoFaceError
 from mien.media.canvas import Canvas, Frame
 from mien.media.photo.reader import read_photo
-from mien.media.sources import is_photo, media_in, media_kind
+from mien.media.sources import is_photo, list_media, read_kind
 
 log = logging.getLogger(__name__)
 
@@ -39,8 +39,8 @@ class Sample:
     side: float  # of the crop, in the source's pixels
 
 
-def runs_of(path: Path, count: int | None) -> Iterator[Iterable[Frame]]:
-    if is_photo(media_kind(path)):
+def read_runs(path: Path, count: int | None) -> Iterator[Iterable[Frame]]:
+    if is_photo(read_kind(path)):
         frames = list(read_photo(path).frames())
         yield frames[:: max(len(frames) // (count or len(frames)), 1)]
     else:
@@ -50,18 +50,18 @@ def runs_of(path: Path, count: int | None) -> Iterator[Iterable[Frame]]:
             yield from video.sample(count) if count else [video.frames()]
 
 
-def tracks_in(
+def read_tracks(
     path: Path, analyser: FaceAnalyser, framing: Framing, count: int | None, deadline: float
 ) -> list[list[Sample]]:
     tracks = defaultdict(list)
-    for number, run in enumerate(runs_of(path, count)):
-        for frame, faces in faces_in(run, analyser):
+    for number, run in enumerate(read_runs(path, count)):
+        for frame, faces in track_faces(run, analyser):
             for face in faces:
                 if face.confidence > SURE:
                     canvas, matrix = frame.canvas, framing.matrix(face.landmarks)
                     crop = canvas.crop(matrix, (framing.size, framing.size), sharp=True)
                     mask = (analyser.masker(canvas, face.landmarks, framing) * 255).astype(np.uint8)
-                    identity, side = analyser.identified(canvas, face).identity, framing.size / scale_of(matrix)
+                    identity, side = analyser.identify(canvas, face).identity, framing.size / measure_scale(matrix)
                     assert identity is not None
                     tracks[number, face.track].append(
                         Sample(path, frame.index, crop, mask, transform(matrix, face.landmarks), identity, side)
@@ -86,16 +86,16 @@ def gather_tracks(
 
     `paths` narrows a folder to some of its files.
     """
-    paths = paths or media_in(source)
+    paths = paths or list_media(source)
     share = count and max(count // len(paths), FEWEST_PER_VIDEO)
     # Shuffled, so that stopping early leaves a fair sample.
     order = [paths[index] for index in np.random.default_rng(0).permutation(len(paths))] if count else paths
 
     def read(path: Path) -> list[list[Sample]] | FileError:
-        return attempt(lambda: tracks_in(path, analyser, framing, share, deadline), path)
+        return attempt(lambda: read_tracks(path, analyser, framing, share, deadline), path)
 
     tracks: list[list[Sample]] = []
-    for done, result in enumerate(in_order(read, order, core_count(), core_count()), 1):
+    for done, result in enumerate(map_in_order(read, order, core_count(), core_count()), 1):
         if isinstance(result, FileError):
             if not source.is_dir():
                 raise result
@@ -110,18 +110,18 @@ def gather_tracks(
     return tracks
 
 
-def by_person(tracks: list[list[Sample]], analyser: FaceAnalyser) -> list[list[Sample]]:
+def group_by_person(tracks: list[list[Sample]], analyser: FaceAnalyser) -> list[list[Sample]]:
     """The main person first: the one who is seen most and largest."""
     identities = np.array([track[-1].identity for track in tracks])
     groups = analyser.embedder.people(identities, [sum(sample.side for sample in track) for track in tracks])
     return [[sample for index in group for sample in tracks[index]] for group in groups]
 
 
-def identity_of(samples: list[Sample]) -> np.ndarray:
-    return unit(np.sum([sample.identity for sample in samples], axis=0))
+def average_identity(samples: list[Sample]) -> np.ndarray:
+    return normalise(np.sum([sample.identity for sample in samples], axis=0))
 
 
-def intended_face(
+def choose_face(
     photo: Path, canvas: Canvas, faces: list[Face], analyser: FaceAnalyser, only: Sequence[np.ndarray] = ()
 ) -> Face:
     """The only face, the one that is most like any of `only`, or else one that is plainly the largest."""
@@ -139,12 +139,12 @@ def intended_face(
     return faces[int(areas.argmax())]
 
 
-def person_in(photo: Path, analyser: FaceAnalyser) -> np.ndarray:
+def identify_photo(photo: Path, analyser: FaceAnalyser) -> np.ndarray:
     """The identity of the one person whom a photo plainly shows."""
-    if not is_photo(media_kind(photo)):
+    if not is_photo(read_kind(photo)):
         raise FileError(photo, "is a video, where a photo of one person is needed")
     return identify_person(next(read_photo(photo).frames()).canvas, photo, analyser)
 
 
 def identify_person(canvas: Canvas, name: Path, analyser: FaceAnalyser) -> np.ndarray:
-    return analyser.embedder(canvas, intended_face(name, canvas, analyser.faces(canvas), analyser).landmarks)
+    return analyser.embedder(canvas, choose_face(name, canvas, analyser.faces(canvas), analyser).landmarks)

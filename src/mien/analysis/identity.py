@@ -10,7 +10,7 @@ from mien.model_files.session import Model
 QUALITY_POWER = 4
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
+def normalise(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
 
 
@@ -19,7 +19,7 @@ class Embedder:
         self.model, self.framing, self.threshold = model, model.card.framing, model.card.defaults["threshold"]
 
     def __call__(self, canvas: Canvas, landmarks: np.ndarray) -> np.ndarray:
-        return unit(self.measure(canvas, landmarks))
+        return normalise(self.measure(canvas, landmarks))
 
     def measure(self, canvas: Canvas, landmarks: np.ndarray) -> np.ndarray:
         """An embedding whose length is its weight in a sum. The network's is shorter for a covered or turned face."""
@@ -40,7 +40,7 @@ class Embedder:
             members = rest @ centre > self.threshold
             # A person's mean is nearer to their odd pictures than any single picture is.
             for _ in range(2):
-                members |= rest @ unit(np.sqrt(weight[left][members]) @ rest[members]) > self.threshold
+                members |= rest @ normalise(np.sqrt(weight[left][members]) @ rest[members]) > self.threshold
             groups.append(left[members])
             left = left[~members]
         return sorted(groups, key=lambda group: -weight[group].sum())

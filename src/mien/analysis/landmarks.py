@@ -10,8 +10,8 @@ import numpy as np
 
 from mien.analysis.detect import Detection
 from mien.analysis.thumbnail import make_thumbnail
-from mien.core.face import roll_of
-from mien.core.geometry import enclosing_square, inverse, square_crop, transform
+from mien.core.face import estimate_roll
+from mien.core.geometry import fit_square, invert, square_crop, transform
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -28,8 +28,8 @@ class Square:
 
     @classmethod
     def around(cls, points: np.ndarray) -> "Square":
-        roll = roll_of(points)
-        centre, side = enclosing_square(points, roll)
+        roll = estimate_roll(points)
+        centre, side = fit_square(points, roll)
         return cls(centre, max(side, 2.0), roll)
 
     @classmethod
@@ -71,18 +71,18 @@ class Landmarker:
         matrix = square_crop(square.centre, square.side * self.margin, square.roll, self.size)
         return View(matrix, canvas.crop(matrix, (self.size, self.size)))
 
-    def fits(self, views: Iterable[View]) -> list[Fit]:
+    def fit_views(self, views: Iterable[View]) -> list[Fit]:
         fits, views = [], iter(views)
         while batch := list(itertools.islice(views, BATCH)):
             for view, points, confidence in zip(
                 batch, *self.model(np.stack([each.crop for each in batch])), strict=True
             ):
-                fits.append(Fit(transform(inverse(view.matrix), points), float(confidence), view))
+                fits.append(Fit(transform(invert(view.matrix), points), float(confidence), view))
         return fits
 
     def __call__(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
-        return self.fits(self.view(canvas, square) for square in squares)
+        return self.fit_views(self.view(canvas, square) for square in squares)
 
-    def settled(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
+    def refine(self, canvas: Canvas, squares: Sequence[Square]) -> list[Fit]:
         """From rough squares: look, reframe on what was seen, and look again."""
         return self(canvas, [Square.around(fit.points) for fit in self(canvas, squares)])

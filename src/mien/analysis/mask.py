@@ -3,7 +3,7 @@
 import numpy as np
 
 from mien.core.face import Framing
-from mien.core.geometry import inverse, warp
+from mien.core.geometry import invert, warp
 from mien.media.canvas import Canvas
 from mien.model_files.session import Model
 
@@ -17,4 +17,4 @@ class Masker:
         own = self.framing.matrix(landmarks)
         mask = self.model(canvas.crop(own, (self.framing.size, self.framing.size))[None])[0][0]
         mask[:: len(mask) - 1] = mask[:, :: len(mask) - 1] = 0  # nothing is known beyond the edge
-        return warp(mask, framing.matrix(landmarks) @ inverse(own), (framing.size, framing.size))
+        return warp(mask, framing.matrix(landmarks) @ invert(own), (framing.size, framing.size))

@@ -15,12 +15,12 @@ INPUT_SIZES = {"pixels": WINDOW, "crops_24": 24, "crops_48": 48}
 MOST_CANDIDATES = 1024
 
 
-def survivors(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
+def suppress_boxes(boxes: np.ndarray, scores: np.ndarray, overlap: float) -> np.ndarray:
     corners_and_sides = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
     return np.array(cv2.dnn.NMSBoxes(corners_and_sides, scores, 0, overlap), int)[:MOST_CANDIDATES]  # type: ignore
 
 
-def squared(boxes: np.ndarray) -> np.ndarray:
+def square_boxes(boxes: np.ndarray) -> np.ndarray:
     centres, half = (
         (boxes[:, :2] + boxes[:, 2:]) / 2,
         (boxes[:, 2:] - boxes[:, :2]).max(axis=1, keepdims=True).clip(2) / 2,
@@ -28,7 +28,7 @@ def squared(boxes: np.ndarray) -> np.ndarray:
     return np.hstack([centres - half, centres + half])
 
 
-def moved(squares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def shift_boxes(squares: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     return squares + offsets * (squares[:, 2:3] - squares[:, :1])
 
 
@@ -55,8 +55,8 @@ class Cascade:
             cells = self.stage(0, picture[None])[0]
             rows, columns = np.nonzero(cells[..., 0] > self.settings["first_threshold"])
             corners, cells = np.column_stack([columns, rows]) * STEP, cells[rows, columns]
-            found = moved(np.hstack([corners, corners + WINDOW]) / scale - 0.5, cells[:, 1:5])
-            kept = survivors(found, cells[:, 0], 0.5)
+            found = shift_boxes(np.hstack([corners, corners + WINDOW]) / scale - 0.5, cells[:, 1:5])
+            kept = suppress_boxes(found, cells[:, 0], 0.5)
             boxes.append(found[kept])
             scores.append(cells[kept, 0])
             scale *= self.settings["scale_factor"]
@@ -69,16 +69,16 @@ class Cascade:
         boxes, scores = self.proposals(picture)
         boxes = boxes / scale
         for number, threshold in ((1, self.settings["second_threshold"]), (2, self.settings["threshold"])):
-            squares, size = squared(boxes[survivors(boxes, scores, 0.7)]), WINDOW << number
+            squares, size = square_boxes(boxes[suppress_boxes(boxes, scores, 0.7)]), WINDOW << number
             if not len(squares):
                 return []
             rows = self.stage(
                 number, np.stack([canvas.crop(square_matrix(each, size), (size, size)) for each in squares])
             )
             rows, squares = rows[rows[:, 0] > threshold], squares[rows[:, 0] > threshold]
-            boxes, scores = moved(squares, rows[:, 1:5]), rows[:, 0]
+            boxes, scores = shift_boxes(squares, rows[:, 1:5]), rows[:, 0]
         eye_lines = rows[:, 7:9] - rows[:, 5:7]
         return [
             Detection.upright(boxes[index], float(scores[index]), math.atan2(*eye_lines[index, ::-1]))
-            for index in survivors(boxes, scores, 0.25)
+            for index in suppress_boxes(boxes, scores, 0.25)
         ]

@@ -10,5 +10,5 @@ def make_thumbnail(crop: np.ndarray) -> np.ndarray:
     return cv2.resize(crop, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
 
 
-def greatest_change(first: np.ndarray, second: np.ndarray) -> float:
+def measure_change(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_INF)

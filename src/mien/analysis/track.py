@@ -13,13 +13,13 @@ from typing import Generic, TypeVar
 import cv2
 import numpy as np
 
-from mien.analysis.analyser import FaceAnalyser, search_side
+from mien.analysis.analyser import FaceAnalyser, choose_search_side
 from mien.analysis.detect import Detection
-from mien.analysis.identity import unit
+from mien.analysis.identity import normalise
 from mien.analysis.landmarks import Fit, Square
-from mien.analysis.thumbnail import greatest_change
-from mien.core.face import SURE, Face, box_around, face_span
-from mien.core.geometry import overlaps, scaling
+from mien.analysis.thumbnail import measure_change
+from mien.core.face import SURE, Face, fit_box, measure_span
+from mien.core.geometry import measure_iou, scaling
 from mien.media.canvas import Canvas, Frame
 
 DETECT_EVERY = 12
@@ -34,7 +34,7 @@ PLAIN_MATCH = 0.3  # of the way from the identity threshold to a perfect match
 RIVAL_MARGIN = 0.1  # by which a face must be more like another track than its own, to be taken for that one's
 POOR_VIEW = 0.3  # of the weight of a track's best view
 EARLY_FRAMES, EARLY_EVERY = 24, 4  # a face that has just appeared may be half covered, so it is looked at more often
-STRONG_EXPRESSION = 0.1, 0.05  # changes in `expression_of`
+STRONG_EXPRESSION = 0.1, 0.05  # changes in `measure_expression`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
 
@@ -45,25 +45,25 @@ def coarsen(crop: np.ndarray) -> np.ndarray:
     return cv2.resize(crop, (16, 16), interpolation=cv2.INTER_AREA)
 
 
-def scene_of(canvas: Canvas) -> np.ndarray:
+def shrink_scene(canvas: Canvas) -> np.ndarray:
     width, height = canvas.size_wh
-    return coarsen(canvas.glimpse(scaling(64 / width, 64 / height), (64, 64)))
+    return coarsen(canvas.crop_fast(scaling(64 / width, 64 / height), (64, 64)))
 
 
-def overview_of(canvas: Canvas) -> np.ndarray:
+def make_overview(canvas: Canvas) -> np.ndarray:
     """Fine enough that the smallest face which a search can find would alter it."""
     (width, height), side = canvas.size_wh, VIDEO_SIDE // 4
     return canvas.crop(scaling(side / width, side / height), (side, side))
 
 
-def expression_of(points: np.ndarray) -> np.ndarray:
+def measure_expression(points: np.ndarray) -> np.ndarray:
     """The gap between the lips and the height of the brows, as shares of the eyes' span."""
     gaps = points[[66, 19, 24]] - points[[62, 39, 42]]
-    lips, *brows = np.linalg.norm(gaps, axis=1) / face_span(points)
+    lips, *brows = np.linalg.norm(gaps, axis=1) / measure_span(points)
     return np.array([lips, np.mean(brows)])
 
 
-def change(first: np.ndarray, second: np.ndarray) -> float:
+def measure_mean_change(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_L1) / first.size
 
 
@@ -85,7 +85,7 @@ class Track:
     rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
 
     def compare(self, embedding: np.ndarray) -> float:
-        return float(unit(embedding) @ unit(self.embeddings))
+        return float(normalise(embedding) @ normalise(self.embeddings))
 
     def add_view(self, embedding: np.ndarray) -> None:
         self.embeddings = self.embeddings + embedding
@@ -113,11 +113,11 @@ class Slot(Generic[AnyFrame]):
     def owner(self, box: np.ndarray) -> Track | None:
         if not self.points:
             return None
-        overlap = overlaps(box, np.array([box_around(points) for points in self.points.values()]))[0]
+        overlap = measure_iou(box, np.array([fit_box(points) for points in self.points.values()]))[0]
         return next((track for track, share in zip(self.points, overlap, strict=True) if share > 0.35), None)
 
 
-def steadied(points: np.ndarray, neighbours: list[tuple[np.ndarray, np.ndarray]], side: float) -> np.ndarray:
+def smooth_points(points: np.ndarray, neighbours: list[tuple[np.ndarray, np.ndarray]], side: float) -> np.ndarray:
     """Pull each point toward the middle of its places before and after. Steady movement has no such pull, so no lag."""
     pulls = np.array([(before + after) / 2 - points for before, after in neighbours])
     weights = 2 * np.exp(-np.square(pulls).sum(axis=2, keepdims=True) / (JITTER * side) ** 2)
@@ -151,7 +151,7 @@ class Tracker(Generic[AnyFrame]):
 
     def resume(self, frame: AnyFrame, known: Sequence[Face]) -> None:
         self.window.append(slot := Slot(frame))
-        self.scene = scene_of(frame.canvas)
+        self.scene = shrink_scene(frame.canvas)
         squares = [Square.around(face.landmarks) for face in known]
         for face, square, fit in zip(known, squares, self.analyser.landmarker(frame.canvas, squares), strict=True):
             measured = self.analyser.embedder.measure(frame.canvas, face.landmarks)
@@ -159,12 +159,12 @@ class Tracker(Generic[AnyFrame]):
             slot.see(Track(next(self.numbers), face.score, square, fit.view.thumbnail, identity), fit)
 
     def take(self, frame: AnyFrame) -> None:
-        scene = scene_of(frame.canvas)
-        slot = Slot(frame, cut=self.scene is None or change(scene, self.scene) > SUDDEN_SCENE)
+        scene = shrink_scene(frame.canvas)
+        slot = Slot(frame, cut=self.scene is None or measure_mean_change(scene, self.scene) > SUDDEN_SCENE)
         tracks = list(self.window[-1].points) if self.window else []
         views = {track: self.analyser.landmarker.view(frame.canvas, track.square) for track in tracks}
         restless = {track: view for track, view in views.items() if not self.rest(track, view.thumbnail, slot)}
-        for track, fit in zip(restless, self.analyser.landmarker.fits(restless.values()), strict=True):
+        for track, fit in zip(restless, self.analyser.landmarker.fit_views(restless.values()), strict=True):
             self.carry(track, fit, slot)
         if slot.cut and self.since_search:
             self.search(VIDEO_SIDE)  # the last chance for whoever entered late in the shot before
@@ -175,12 +175,14 @@ class Tracker(Generic[AnyFrame]):
         self.window.append(slot)
         self.scene, self.since_search = scene, self.since_search + 1
         if slot.cut or scheduled or self.since_search >= DETECT_EVERY or len(slot.points) < len(tracks):
-            self.search(max(search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE)
+            self.search(
+                max(choose_search_side(frame.canvas), VIDEO_SIDE) if slot.cut and not slot.points else VIDEO_SIDE
+            )
 
     def rest(self, track: Track, thumbnail: np.ndarray, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot` where it last was, if its face has hardly changed."""
         due = slot.cut or track.reframed or len(track.rests) >= LONGEST_REST
-        if due or greatest_change(thumbnail, track.thumbnail) > STILL:
+        if due or measure_change(thumbnail, track.thumbnail) > STILL:
             return False
         slot.points[track], slot.confidence[track] = self.window[-1].points[track], self.window[-1].confidence[track]
         track.rests.append((slot.points, cv2.norm(thumbnail, track.thumbnail)))
@@ -189,11 +191,11 @@ class Tracker(Generic[AnyFrame]):
     def carry(self, track: Track, fit: Fit, slot: Slot[AnyFrame]) -> bool:
         """Put the track in `slot`, unless its face is gone, has become another's, or is there already."""
         canvas, thumbnail, found = slot.frame.canvas, fit.view.thumbnail, Square.around(fit.points)
-        sudden = slot.cut or change(coarsen(thumbnail), coarsen(track.thumbnail)) > SUDDEN_FACE
+        sudden = slot.cut or measure_mean_change(coarsen(thumbnail), coarsen(track.thumbnail)) > SUDDEN_FACE
         if track.square.distance(found) > REFIT:
             fit = self.analyser.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
-        box, track.age = box_around(fit.points), track.age + 1
+        box, track.age = fit_box(fit.points), track.age + 1
         if fit.confidence < SURE or slot.owner(box):
             return False
         early = track.age < EARLY_FRAMES and track.age % EARLY_EVERY == 0
@@ -209,8 +211,8 @@ class Tracker(Generic[AnyFrame]):
         return True
 
     def is_crossing(self, track: Track, box: np.ndarray) -> bool:
-        others = [box_around(points) for other, points in self.window[-1].points.items() if other is not track]
-        return bool(others) and bool(overlaps(box, np.array(others)).any())
+        others = [fit_box(points) for other, points in self.window[-1].points.items() if other is not track]
+        return bool(others) and bool(measure_iou(box, np.array(others)).any())
 
     def examine(self, track: Track, canvas: Canvas, fit: Fit, sudden: bool) -> bool:
         """Whether the face is still the track's own. If it plainly is, the view is added."""
@@ -225,7 +227,7 @@ class Tracker(Generic[AnyFrame]):
         # A strong expression can be unlike all that came before, but not unlike the last frame.
         return not sudden or (
             track in last.points
-            and unit(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
+            and normalise(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
         )
 
     def is_anothers(self, track: Track, embedding: np.ndarray) -> bool:
@@ -241,8 +243,8 @@ class Tracker(Generic[AnyFrame]):
     def search(self, longest_side: int) -> None:
         slot, self.since_search = self.window[-1], 0
         canvas, newcomers = slot.frame.canvas, []
-        overview = None if slot.points else overview_of(canvas)
-        unchanged = overview is not None and self.empty is not None and greatest_change(overview, self.empty) <= STILL
+        overview = None if slot.points else make_overview(canvas)
+        unchanged = overview is not None and self.empty is not None and measure_change(overview, self.empty) <= STILL
         if unchanged and longest_side == VIDEO_SIDE:
             return
         for track in slot.points:
@@ -254,9 +256,9 @@ class Tracker(Generic[AnyFrame]):
         for track in list(slot.points):
             if track.unconfirmed > MOST_UNCONFIRMED and slot.confidence[track] < 0.95:
                 del slot.points[track]
-        fits = self.analyser.landmarker.settled(canvas, [Square.within(each) for each in newcomers])
+        fits = self.analyser.landmarker.refine(canvas, [Square.within(each) for each in newcomers])
         for detection, fit in zip(newcomers, fits, strict=True):
-            if fit.confidence >= SURE and not slot.owner(box_around(fit.points)):
+            if fit.confidence >= SURE and not slot.owner(fit_box(fit.points)):
                 self.admit(detection, fit)
         self.empty = None if newcomers else overview
 
@@ -264,7 +266,7 @@ class Tracker(Generic[AnyFrame]):
         """Add what was seen to the track, or end it if a dissolve has slowly turned it into someone else."""
         slot, embedder = self.window[-1], self.analyser.embedder
         look = coarsen(track.thumbnail)
-        if track.identified is None or change(look, track.identified) > SAME_VIEW:
+        if track.identified is None or measure_mean_change(look, track.identified) > SAME_VIEW:
             embedding = embedder.measure(slot.frame.canvas, slot.points[track])
             likeness = track.compare(embedding)
             is_plain = detection.score > PLAIN_VIEW and np.linalg.norm(embedding) > POOR_VIEW * track.best_weight
@@ -275,11 +277,11 @@ class Tracker(Generic[AnyFrame]):
                 track.identified, track.doubts = look, 0
                 track.add_view(embedding)
                 if likeness > self.plain_match:
-                    track.expression = expression_of(slot.points[track])
+                    track.expression = measure_expression(slot.points[track])
             else:
                 # A strong expression can pass for a stranger, so the verdict waits a little for the face to relax.
                 track.doubts += 1
-                relaxed = np.abs(expression_of(slot.points[track]) - track.expression) < STRONG_EXPRESSION
+                relaxed = np.abs(measure_expression(slot.points[track]) - track.expression) < STRONG_EXPRESSION
                 if relaxed.all() or track.doubts > MOST_UNCONFIRMED:
                     del slot.points[track]
                     return False
@@ -297,7 +299,7 @@ class Tracker(Generic[AnyFrame]):
             track = Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding))
         track.add_view(embedding)
         track.square, track.thumbnail, track.unconfirmed = square, thumbnail, 0
-        track.rests, track.expression = [], expression_of(fit.points)
+        track.rests, track.expression = [], measure_expression(fit.points)
         slot.see(track, fit)
         for past in reversed(earlier):
             if track in past.points:
@@ -316,7 +318,7 @@ class Tracker(Generic[AnyFrame]):
                 confidence = min(slots[first].confidence[track], slots[last].confidence[track])
                 for index in range(first + 1, last):
                     points = start + (end - start) * (index - first) / (last - first)
-                    if not slots[index].owner(box_around(points)):
+                    if not slots[index].owner(fit_box(points)):
                         slots[index].points[track], slots[index].confidence[track] = points, confidence
 
     def give(self) -> tuple[AnyFrame, list[Face]]:
@@ -328,22 +330,22 @@ class Tracker(Generic[AnyFrame]):
                 if track in before and track in after.points
             ]
             if neighbours:
-                points = steadied(points, neighbours, track.square.side)
+                points = smooth_points(points, neighbours, track.square.side)
             faces.append(
                 Face(
-                    box_around(points),
+                    fit_box(points),
                     track.score,
                     points,
                     track.number,
                     slot.confidence[track],
-                    unit(track.embeddings),
+                    normalise(track.embeddings),
                 )
             )
         self.given.append(slot.points)
         return slot.frame, sorted(faces, key=lambda face: face.track)
 
 
-def faces_in(
+def track_faces(
     frames: Iterable[AnyFrame], analyser: FaceAnalyser, known: Sequence[Face] | None = None
 ) -> Iterator[tuple[AnyFrame, list[Face]]]:
     """Each frame with its faces. A single frame is a photo, and gets the closer look that it can afford.
@@ -355,4 +357,4 @@ def faces_in(
     followed = Tracker[AnyFrame](analyser).follow(itertools.chain(opening, frames), known)
     is_photo = len(opening) == 1 and known is None
     for frame, faces in [(opening[0], analyser.faces(opening[0].canvas))] if is_photo else followed:
-        yield frame, analyser.reported(frame.canvas, faces)
+        yield frame, analyser.report(frame.canvas, faces)

@@ -10,12 +10,12 @@ PathName = str | os.PathLike[str]
 Paths = PathName | Sequence[PathName]
 
 
-def listed(names: Paths) -> list[PathName]:
+def to_list(names: Paths) -> list[PathName]:
     return [names] if isinstance(names, str | os.PathLike) else list(names)
 
 
-def paths_of(names: Paths) -> list[Path]:
-    if not (paths := [Path(name) for name in listed(names)]):
+def to_paths(names: Paths) -> list[Path]:
+    if not (paths := [Path(name) for name in to_list(names)]):
         raise UsageError("no input was given")
     return paths
 

@@ -4,13 +4,13 @@ import os
 from pathlib import Path
 from typing import Any, Unpack
 
-from mien.api.arguments import PathName, Paths, listed, optional_path, paths_of
+from mien.api.arguments import PathName, Paths, optional_path, to_list, to_paths
 from mien.core.options import ExportOptions, resolve_options
 from mien.core.settings import ModelName, Progress, no_progress
 from mien.errors import needing_extra
 from mien.media.credentials.history import describe_credentials
-from mien.media.sources import is_photo, media_kind
-from mien.model_files.store import bundled_names, load_model
+from mien.media.sources import is_photo, read_kind
+from mien.model_files.store import list_bundled, load_model
 from mien.training.registry import make_settings
 
 
@@ -38,7 +38,7 @@ def evaluate(model: ModelName, data: Paths, *more: PathName, progress: Progress 
     """
     from mien.evaluation.scores import evaluate
 
-    return evaluate(model, paths_of([*listed(data), *more]), progress)
+    return evaluate(model, to_paths([*to_list(data), *more]), progress)
 
 
 def export(model: ModelName, output: PathName | None = None, **options: Unpack[ExportOptions]) -> dict[str, Any]:
@@ -50,21 +50,21 @@ def export(model: ModelName, output: PathName | None = None, **options: Unpack[E
         from mien.exporting.job import export_model
 
     options = resolve_options(ExportOptions, options)
-    return export_model(model, optional_path(output), [Path(name) for name in listed(options["data"])], options)
+    return export_model(model, optional_path(output), [Path(name) for name in to_list(options["data"])], options)
 
 
 def models() -> list[dict[str, Any]]:
     """The cards of the bundled models."""
-    return [load_model(name).card.summary() for name in bundled_names()]
+    return [load_model(name).card.summary() for name in list_bundled()]
 
 
 def inspect(file: ModelName) -> dict[str, Any]:
     """A model's card, or a photo's or video's Content Credentials (None where it has none)."""
     name = os.fspath(file)
-    if name in bundled_names() or name.startswith("hf://") or name.lower().endswith((".onnx", ".ort")):
+    if name in list_bundled() or name.startswith("hf://") or name.lower().endswith((".onnx", ".ort")):
         model = load_model(file)
         return {"file": name, "kind": "model", "sha256": model.digest, **model.card.summary()}
-    kind = media_kind(Path(name))
+    kind = read_kind(Path(name))
     return {
         "file": name,
         "kind": "photo" if is_photo(kind) else "video",

@@ -15,7 +15,7 @@ from PIL.Image import Image
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile, FoundFaces
-from mien.api.arguments import PathName, listed, optional_path
+from mien.api.arguments import PathName, optional_path, to_list
 from mien.core.options import (
     DetectOptions,
     EditOptions,
@@ -108,7 +108,7 @@ def edit(inputs: Any, models: Models, output: Output = None, **options: Unpack[E
     if options["all_faces"] and list_sources(options["only"], required=False):
         raise UsageError("choose either all faces or only some people, not both")
     analyser = FaceAnalyser(device=device)
-    edits = load_edits(listed(models), np.ravel(options["strength"]).tolist(), device)
+    edits = load_edits(to_list(models), np.ravel(options["strength"]).tolist(), device)
     selection = build_selection(edits, analyser, identify_people(options["only"], analyser), options["all_faces"])
     renderer = EditRenderer(edits, analyser, options["color"], options["blend"])
     upscaler = None if scale == 1 else Upscaler("upscaler", scale, device=device)

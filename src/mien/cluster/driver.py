@@ -19,8 +19,8 @@ from mien.jobs.executor import VideoWork, measure_file
 from mien.jobs.inputs import Source, open_photo
 from mien.jobs.pipeline import Pipeline
 from mien.media.photo.writer import PHOTO_SUFFIXES
-from mien.media.sources import is_photo, media_kind
-from mien.media.video.journal import packet_of
+from mien.media.sources import is_photo, read_kind
+from mien.media.video.journal import unpack_packet
 from mien.media.video.reader import Video
 
 SMALL_VIDEO_BYTES = 32 * 2**20
@@ -39,7 +39,7 @@ class RayExecutor:
     def find_faces(self, source: Source) -> Iterator[FoundFaces]:
         assert isinstance(source, Path)
         with Tasks(self.workers, source) as tasks:
-            if is_photo(media_kind(source)):
+            if is_photo(read_kind(source)):
                 frames = tasks.run(find_in_photo, Excerpt.of_file(source), about=source)
                 yield from (replace(found, file=str(source)) for found in frames)
                 return
@@ -87,7 +87,7 @@ class RayExecutor:
             for encoded in tasks.map(render, self.plan_segments(tasks, work)):
                 if encoded.header != writer.picture.codec_context.extradata:
                     raise FileError(writer.path, "cannot be joined, as a worker's encoder differs from this machine's")
-                writer.add(map(packet_of, encoded.packets), encoded.edited)
+                writer.add(map(unpack_packet, encoded.packets), encoded.edited)
                 if encoded.packets:
                     yield float((encoded.packets[-1][0] + target.shift) * video.time_base)
 

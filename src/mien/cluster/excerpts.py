@@ -13,7 +13,7 @@ import av
 
 from mien.core.system import open_scratch_file
 from mien.errors import FileError, blame
-from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of
+from mien.media.video.container import INDEXED, VIDEO_ERRORS, name_container
 from mien.media.video.pyav import EXACT_TAGS
 from mien.media.video.reader import SEEK_MARGIN, Video
 
@@ -56,12 +56,12 @@ class Excerpt:
     @classmethod
     def of_video(cls, video: Video, start: float, end: float) -> Self:
         """All that opening the video, and then `frames(start, end, numbered=False)`, would read."""
-        if kind_of(video.container) not in INDEXED:
+        if name_container(video.container) not in INDEXED:
             return cls.of_file(video.path)
         with (
             blame(video.path, "cannot be read", *VIDEO_ERRORS),
             WatchedFile(video.path) as file,
-            av.open(file, "r", kind_of(video.container), **EXACT_TAGS) as container,
+            av.open(file, "r", name_container(video.container), **EXACT_TAGS) as container,
         ):
             stream = container.streams[video.stream.index]
 

@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from mien.analysis.face_file import FoundFaces
-from mien.analysis.identity import unit
+from mien.analysis.identity import normalise
 from mien.cluster.segments import OVERLAP
 from mien.core.face import Face
-from mien.core.geometry import overlaps
+from mien.core.geometry import measure_iou
 
 SAME_PLACE = 0.5  # of two boxes' union
 
 
 def pair_faces(earlier: list[Face], later: list[Face]) -> list[tuple[Face, Face]]:
-    return [(one, other) for one in earlier for other in later if overlaps(one.box, other.box)[0, 0] > SAME_PLACE]
+    return [(one, other) for one in earlier for other in later if measure_iou(one.box, other.box)[0, 0] > SAME_PLACE]
 
 
 def move_toward(face: Face, others: list[Face], share: float) -> Face:
@@ -62,7 +62,7 @@ class Joiner:
                 return replace(face, track=track)
             seen[track] += 1
             self.identities[track] = before.get(track, 0) + face.identity * seen[track]
-            return replace(face, track=track, identity=unit(self.identities[track]))
+            return replace(face, track=track, identity=normalise(self.identities[track]))
 
         return [replace(each, faces=sorted(map(carry, each.faces), key=lambda face: face.track)) for each in later]
 

@@ -5,7 +5,7 @@ import logging
 import math
 
 from mien.errors import blame
-from mien.media.video.container import INDEXED, VIDEO_ERRORS, kind_of, open_container
+from mien.media.video.container import INDEXED, VIDEO_ERRORS, name_container, open_container
 from mien.media.video.reader import SEEK_MARGIN, Video
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ Span = tuple[float, float]
 def divide_video(video: Video, start: float, end: float) -> list[Span]:
     """Each begins just so far after a keyframe that its worker decodes nothing before that one."""
     first, last = max(start, video.begins), min(end, video.begins + (video.seconds or 0))
-    if kind_of(video.container) not in INDEXED:
+    if name_container(video.container) not in INDEXED:
         if last - first > 2 * SEGMENT_SECONDS:
             log.warning("%s: goes to one worker whole, as only MP4, MOV, MKV and WebM can be divided", video.path)
         return [(start, end)]

@@ -23,7 +23,7 @@ from mien.errors import FileError, MienError
 from mien.jobs.pipeline import Listed, Pipeline
 from mien.media.photo.reader import read_photo
 from mien.media.video.encoders import VIDEO_SUFFIXES, add_picture_stream
-from mien.media.video.journal import PacketRow, row_of
+from mien.media.video.journal import PacketRow, pack_packet
 from mien.media.video.reader import Video, VideoFrame
 from mien.media.video.writer import FrameEncoder
 
@@ -90,8 +90,8 @@ def render_segment(pipeline: Pipeline, source: Path, span: Span, plan: Plan, res
         chosen = ((frame, plan[frame.time] if pipeline.renderer else []) for frame in frames)
         for frame, changed in pipeline.render(chosen):
             edited |= changed
-            packets += map(row_of, encode(frame))
-        packets += map(row_of, encode(None))
+            packets += map(pack_packet, encode(frame))
+        packets += map(pack_packet, encode(None))
     return Encoded(header, packets, edited)
 
 

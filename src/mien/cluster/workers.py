@@ -18,7 +18,7 @@ import numpy as np
 
 from mien.cluster.ray_private import patch_ray, ray
 from mien.cluster.tasks import PackedPipeline, describe_versions, run
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.errors import FileError, MienError, UsageError, blame
 from mien.jobs.pipeline import Pipeline
 
@@ -103,7 +103,7 @@ class Tasks:
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Far enough ahead to keep every worker fed."""
         ahead = 2 * self.workers.count
-        return self.maps.enter_context(closing(in_order(work, items, ahead, ahead, self.stopping.set)))
+        return self.maps.enter_context(closing(map_in_order(work, items, ahead, ahead, self.stopping.set)))
 
     def run(self, task: Callable[..., Any], excerpt: object, *arguments: Any, about: object = None) -> Any:
         """The task's result. Those of its messages that begin with `about` are passed on."""

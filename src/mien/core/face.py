@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mien.core.geometry import fit_similarity, moved
+from mien.core.geometry import apply_flow, fit_similarity
 
 # Indices into the 68 iBUG points. Left and right are the viewer's.
 JAW, BROWS, NOSE = slice(0, 17), slice(17, 27), slice(27, 36)
@@ -34,24 +34,24 @@ _LEFT, _RIGHT, _BOTH, _LIPS = (np.eye(68)[part].mean(axis=0) for part in (LEFT_E
 _AXES = np.array([_RIGHT - _LEFT, _LIPS - _BOTH])
 
 
-def roll_of(landmarks: np.ndarray) -> float:
+def estimate_roll(landmarks: np.ndarray) -> float:
     """Clockwise tilt in radians. The eye line and the eye-to-mouth line both vote, so it holds in profile."""
     across, down = _AXES @ landmarks
     return math.atan2(across[1] - down[0], across[0] + down[1])
 
 
-def eye_distance(landmarks: np.ndarray) -> np.ndarray:
+def measure_eyes(landmarks: np.ndarray) -> np.ndarray:
     """Distance between the outer eye corners of (..., 68, 2) points, the usual unit of landmark error."""
     return np.linalg.norm(landmarks[..., 36, :] - landmarks[..., 45, :], axis=-1)
 
 
-def face_span(landmarks: np.ndarray) -> np.ndarray:
+def measure_span(landmarks: np.ndarray) -> np.ndarray:
     """The eye distance of (..., 68, 2) points, kept from shrinking to nothing as the head turns away."""
     bridge_to_chin = np.linalg.norm(landmarks[..., 27, :] - landmarks[..., 8, :], axis=-1)
-    return np.maximum(eye_distance(landmarks), 0.6 * bridge_to_chin)
+    return np.maximum(measure_eyes(landmarks), 0.6 * bridge_to_chin)
 
 
-def pose_of(landmarks: np.ndarray) -> dict[str, float]:
+def estimate_pose(landmarks: np.ndarray) -> dict[str, float]:
     """Degrees, of the rigid head that fits best: yaw to the viewer's right, pitch down, roll clockwise."""
     left, _, right = np.linalg.svd((_HEAD_SOLVER @ landmarks[_HEAD_POINTS]).T, full_matrices=False)
     (a, b, c), (d, e, f) = (left @ right).tolist()  # the picture's axes, as the head has them
@@ -59,7 +59,7 @@ def pose_of(landmarks: np.ndarray) -> dict[str, float]:
     return dict(zip(("yaw", "pitch", "roll"), map(math.degrees, angles), strict=True))
 
 
-def box_around(landmarks: np.ndarray) -> np.ndarray:
+def fit_box(landmarks: np.ndarray) -> np.ndarray:
     """The box of the points and of the forehead above them."""
     forehead = landmarks[19:25] + (landmarks[27] - landmarks[8]) * 0.3
     xs, ys = np.concatenate([landmarks, forehead]).T.tolist()
@@ -79,7 +79,7 @@ class Face:
 
     @cached_property
     def pose(self) -> dict[str, float]:
-        return pose_of(self.landmarks)
+        return estimate_pose(self.landmarks)
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Framing:
         return fit_similarity(landmarks[indices], places)
 
 
-def mean_face_framing(size: int, margin: float, *, outline: bool) -> Framing:
+def frame_mean_face(size: int, margin: float, *, outline: bool) -> Framing:
     """Anchored on points that speech hardly moves. With the `outline`, a turned head stays inside the crop."""
     rows = [row for row in _HEAD.tolist() if outline or row[0] >= JAW.stop]
     return Framing(
@@ -133,7 +133,7 @@ class Change:
 
     @cached_property
     def pixels(self) -> np.ndarray:
-        return moved(self.painted, self.flow, sharp=True)
+        return apply_flow(self.painted, self.flow, sharp=True)
 
     @cached_property
     def painted_box(self) -> Sequence[int]:

@@ -13,7 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def in_order(
+def map_in_order(
     work: Callable[[Item], Result],
     items: Iterable[Item],
     threads: int,
@@ -36,8 +36,8 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
-def prefetched(items: Generator[Item, None, None], ahead: int) -> Generator[Item, None, None]:
+def prefetch(items: Generator[Item, None, None], ahead: int) -> Generator[Item, None, None]:
     """The same items, made on another thread."""
-    steps = in_order(lambda _: list(itertools.islice(items, 1)), itertools.count(), 1, ahead)
+    steps = map_in_order(lambda _: list(itertools.islice(items, 1)), itertools.count(), 1, ahead)
     with closing(items), closing(steps):
         yield from itertools.chain.from_iterable(itertools.takewhile(bool, steps))

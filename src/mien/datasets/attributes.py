@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mien.core.files import read_lines
 from mien.errors import FileError, blame
-from mien.media.sources import media_in
+from mien.media.sources import list_media
 
 YES, NO = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 # The two sides get equal numbers of these, or a look would learn whatever goes with its attribute.
@@ -50,7 +50,7 @@ def split_by(folder: Path, table: Path, attribute: str) -> tuple[list[Path], lis
         raise FileError(table, f"has no column {attribute!r}; its header is: {', '.join(header)[:600]}")
     columns = [places[name] for name in dict.fromkeys(map(str.casefold, (attribute, *HELD_EQUAL))) if name in places]
     photos = defaultdict(list)
-    for path in media_in(folder):
+    for path in list_media(folder):
         photos[path.stem].append(path)
     kinds: dict[tuple[bool, ...], tuple[list[Path], list[Path]]] = defaultdict(lambda: ([], []))
     # The files are in the first column, unless another has their whole names, as when pandas has added its index.

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from mien.core.geometry import moved
+from mien.core.geometry import apply_flow
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 GREY = np.full((3, 3), 1 / 3)
@@ -41,10 +41,10 @@ def dapple(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def wobble(image: np.ndarray, rng: np.random.Generator, pixels: float) -> np.ndarray:
     """Smoothly bent out of shape, by about so many pixels."""
     field = rng.standard_normal((5, 5, 2), np.float32) * np.float32(pixels)
-    return moved(image, cv2.resize(field, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
+    return apply_flow(image, cv2.resize(field, image.shape[1::-1], interpolation=cv2.INTER_CUBIC))
 
 
-def compressed(image: np.ndarray, quality: int) -> np.ndarray:
+def compress(image: np.ndarray, quality: int) -> np.ndarray:
     encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR_RGB))
 
@@ -62,7 +62,7 @@ def simulate_camera(image: np.ndarray, rng: np.random.Generator, side: int, most
     if rng.random() < 0.45:
         noise = rng.standard_normal((side, side, rng.choice([1, 3])), np.float32) * rng.uniform(1, 11)
         image = (image + noise + 0.5).clip(0, 255).astype(np.uint8)
-    return compressed(image, int(rng.integers(15, 96))) if rng.random() < 0.8 else image
+    return compress(image, int(rng.integers(15, 96))) if rng.random() < 0.8 else image
 
 
 def degrade(image: np.ndarray, rng: np.random.Generator, most_shrink: float) -> np.ndarray:
@@ -76,7 +76,7 @@ def degrade(image: np.ndarray, rng: np.random.Generator, most_shrink: float) -> 
         weight = rng.uniform(0.02, 0.12)
         image = cv2.addWeighted(image, 1, grain, weight, -128 * weight)
     if rng.random() < 0.2:
-        image = compressed(image, int(rng.integers(20, 80)))
+        image = compress(image, int(rng.integers(20, 80)))
     return cv2.resize(image, (width, height)) if shrink > 1 else image
 
 

@@ -15,7 +15,7 @@ from mien.core.settings import Progress
 from mien.datasets.augment import bicubic
 from mien.datasets.photos import read_photos
 from mien.errors import FileError
-from mien.media.sources import media_in
+from mien.media.sources import list_media
 
 READING_SHARE, MOST_FACES = 0.16, 8000  # over all sources
 HOLD_OUT_EVERY, MOST_HELD_OUT = 25, 48
@@ -55,7 +55,7 @@ def read_sharp_pictures(sources: Sequence[Path], minutes: float, progress: Progr
 
     pictures, rng = list[np.ndarray](), np.random.default_rng(0)
     for source in sources:
-        paths, deadline, earlier = media_in(source), choose_deadline(minutes, len(sources)), len(pictures)
+        paths, deadline, earlier = list_media(source), choose_deadline(minutes, len(sources)), len(pictures)
         chosen = [(paths[index], (paths[index], rng.random())) for index in rng.permutation(len(paths))[:MOST_PHOTOS]]
         for picture in read_photos(chosen, shrink, progress):
             pictures.append(picture)

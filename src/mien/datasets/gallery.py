@@ -15,7 +15,7 @@ from mien.core.files import whole_file
 from mien.core.geometry import transform, warp
 from mien.core.settings import Progress
 from mien.core.system import core_count
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.datasets.photos import read_people_faces
 from mien.errors import FileError, blame
 from mien.media.canvas import Canvas
@@ -56,5 +56,5 @@ def read_gallery(path: Path) -> Gallery:
         if file["format"] > GALLERY_FORMAT:
             raise FileError(path, "was written by a newer mien; upgrade to use it")
         webps = np.split(file["webp"], file["ends"][:-1])
-        crops = in_order(lambda webp: cv2.imdecode(webp, cv2.IMREAD_COLOR_RGB), webps, core_count(), 256)
+        crops = map_in_order(lambda webp: cv2.imdecode(webp, cv2.IMREAD_COLOR_RGB), webps, core_count(), 256)
         return Gallery(np.array(list(crops)), file["masks"], file["points"].astype(np.float32), file["people"])

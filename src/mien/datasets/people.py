@@ -11,7 +11,7 @@ FAIRFACE_LIST = "fairface_label_train.csv"  # it names nobody, but nearly every 
 CFP_VIEWS = ("frontal", "profile")
 
 
-def table_rows(path: Path) -> list[list[str]]:
+def read_rows(path: Path) -> list[list[str]]:
     return [line.split() for line in read_lines(path) if line.strip()]
 
 
@@ -22,7 +22,7 @@ def read_people(folder: Path) -> list[list[Path]]:
     people = defaultdict(list)
     if listing := next((path for path in files if path.name in IDENTITY_LISTS), None):
         with blame(listing, "has a line that is not a file and a person", ValueError):
-            owners = {Path(name).stem: person for name, person in table_rows(listing)}
+            owners = {Path(name).stem: person for name, person in read_rows(listing)}
         for photo in photos:
             if photo.stem in owners:
                 people[owners[photo.stem]].append(photo)
@@ -43,7 +43,7 @@ def read_pairs(folder: Path) -> list[tuple[Path, Path, bool]]:
         raise FileError(folder, "holds no pairs.txt")
     photos, pairs = {path.stem: path for path in folder.rglob("*.jpg")}, []
     with blame(listing, "has a line that names no pair of photos here", ValueError, KeyError):
-        for row in table_rows(listing)[1:]:
+        for row in read_rows(listing)[1:]:
             first, first_number, second, second_number = [*row[:2], row[0], row[2]] if len(row) == 3 else row
             pairs.append(
                 (

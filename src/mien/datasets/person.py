@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.faceset import Sample, by_person, gather_tracks, identity_of, person_in
-from mien.core.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, mean_face_framing, pose_of
+from mien.analysis.faceset import Sample, average_identity, gather_tracks, group_by_person, identify_photo
+from mien.core.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, estimate_pose, frame_mean_face
 from mien.core.settings import Progress, no_progress
 from mien.errors import NoFaceError
 
@@ -25,19 +25,19 @@ CLOSE_UP_FRAMES, CLOSE_UP_SECONDS = 24, 2
 
 
 def make_framing(size: int) -> Framing:
-    return mean_face_framing(size, 1.25, outline=True)
+    return frame_mean_face(size, 1.25, outline=True)
 
 
 def choose_person(
     source: Path, who: Path | None, size: int, analyser: FaceAnalyser, minutes: float, progress: Progress
 ) -> list[Sample]:
-    wanted = None if who is None else person_in(who, analyser)
+    wanted = None if who is None else identify_photo(who, analyser)
     count = int(np.clip(minutes * FRAMES_PER_MINUTE, 100, MOST_PIXELS // max(size, 128) ** 2))
     deadline = time.monotonic() + max(minutes * 60 * READING_SHARE, 2)
-    people = by_person(gather_tracks(source, analyser, make_framing(size), progress, count, deadline), analyser)
+    people = group_by_person(gather_tracks(source, analyser, make_framing(size), progress, count, deadline), analyser)
     if wanted is not None:
-        people.sort(key=lambda person: -identity_of(person) @ wanted)
-        if not analyser.embedder.same_person(identity_of(people[0]), wanted):
+        people.sort(key=lambda person: -average_identity(person) @ wanted)
+        if not analyser.embedder.same_person(average_identity(people[0]), wanted):
             raise NoFaceError(source, f"does not show the person in {who}")
     elif len(people) > 1:
         advice = "The one seen most is learned, as the previews show; --a-is or --b-is PHOTO picks another"
@@ -73,7 +73,7 @@ def measure_rarity(points: np.ndarray) -> np.ndarray:
 
 def measure_poses(samples: list[Sample]) -> np.ndarray:
     """(N, 2): yaw and pitch."""
-    return np.array([list(pose_of(sample.landmarks).values())[:2] for sample in samples])
+    return np.array([list(estimate_pose(sample.landmarks).values())[:2] for sample in samples])
 
 
 def mirror(sample: Sample) -> Sample:
@@ -99,7 +99,7 @@ class PersonDataset:
         self.masks = np.stack([np.stack([erode_hairline(sample), weigh_features(sample)]) for sample in self.samples])
         self.points = np.array([sample.landmarks for sample in self.samples], np.float32)
         self.tones = np.array([measure_tone(sample) for sample in self.samples], np.float32)
-        self.tone, self.identity = np.median(self.tones, axis=0), identity_of(self.samples)
+        self.tone, self.identity = np.median(self.tones, axis=0), average_identity(self.samples)
         # Blinks and wide mouths are rare, and would otherwise hardly be learned.
         chances = 1 + sum(measure_rarity(self.points[:, part].astype(float)) for part in (EYES, MOUTH))
         self.chances = chances / np.sum(chances)

@@ -13,7 +13,7 @@ from mien.analysis.landmarks import Square
 from mien.core.failures import attempt
 from mien.core.settings import Progress
 from mien.core.system import core_count
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.datasets.people import read_people
 from mien.errors import FileError, blame
 from mien.media.canvas import Canvas
@@ -32,7 +32,7 @@ def read_rgb(path: Path) -> np.ndarray:
         return np.asarray(photo if photo.mode == "RGB" else photo.convert("RGB"))
 
 
-def main_landmarks(image: np.ndarray, analyser: FaceAnalyser, *, settled: bool = True) -> np.ndarray | None:
+def find_landmarks(image: np.ndarray, analyser: FaceAnalyser, *, settled: bool = True) -> np.ndarray | None:
     """Those of the face that a portrait is centred on. Unless `settled` they cost half, and are a little rough."""
     canvas = Canvas.of(image)
     detections = analyser.detector(canvas, PORTRAIT_SIDE)
@@ -40,7 +40,7 @@ def main_landmarks(image: np.ndarray, analyser: FaceAnalyser, *, settled: bool =
         return None
     centre = np.array(canvas.size_wh) / 2
     middle = min(detections, key=lambda each: np.hypot(*(each.centre - centre)) - each.sides.mean() / 2)
-    return (analyser.landmarker.settled if settled else analyser.landmarker)(canvas, [Square.within(middle)])[0].points
+    return (analyser.landmarker.refine if settled else analyser.landmarker)(canvas, [Square.within(middle)])[0].points
 
 
 def read_photos(
@@ -51,7 +51,7 @@ def read_photos(
     def read(photo: tuple[Path, Label]) -> Result | FileError | None:
         return attempt(lambda: prepare(read_rgb(photo[0]), photo[1]), photo[0])
 
-    for done, result in enumerate(in_order(read, photos, core_count(), 2 * core_count()), 1):
+    for done, result in enumerate(map_in_order(read, photos, core_count(), 2 * core_count()), 1):
         progress("Reading photos", done, len(photos))
         if isinstance(result, FileError):
             log.warning("%s", result)
@@ -69,7 +69,7 @@ def read_people_faces(
     people, analyser = [person for folder in sources for person in read_people(folder)], FaceAnalyser()
 
     def prepare_face(image: np.ndarray, person: int) -> tuple[int, Result] | None:
-        landmarks = main_landmarks(image, analyser, settled=settled)
+        landmarks = find_landmarks(image, analyser, settled=settled)
         face = None if landmarks is None else prepare(image, landmarks)
         return None if face is None else (person, face)
 

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from mien.core.face import Change, Patch
-from mien.core.geometry import deepened, moved, undoing
+from mien.core.geometry import apply_flow, invert_flow, repeat_channels
 from mien.editing.colour import match_colour
 
 FEATHER, SWAP_FEATHER = 1 / 42, 1 / 72  # of the crop's side; a wide edge would leave a rim of the old face
@@ -28,7 +28,7 @@ def feather_edge(alpha: np.ndarray, feather: float = FEATHER) -> np.ndarray:
 
 
 def composite(patch: Patch, pixels: np.ndarray) -> np.ndarray:
-    return pixels + (patch.pixels - pixels) * deepened(patch.alpha, pixels)
+    return pixels + (patch.pixels - pixels) * repeat_channels(patch.alpha, pixels)
 
 
 def movable_area(bare_face: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ def confine_patch(patch: Patch, bare_face: np.ndarray | None, feather: float = F
     """With soft edges, and kept to the bare face where that is given."""
     if bare_face is None:
         return replace(patch, alpha=feather_edge(patch.alpha, feather))
-    flow = None if patch.flow is None else patch.flow * deepened(movable_area(bare_face), patch.flow)
+    flow = None if patch.flow is None else patch.flow * repeat_channels(movable_area(bare_face), patch.flow)
     return replace(patch, alpha=feather_edge(patch.alpha * bare_face, feather), flow=flow)
 
 
@@ -93,19 +93,19 @@ def resize_like(layer: np.ndarray, like: np.ndarray) -> np.ndarray:
 
 def chain_changes(earlier: Change, later: Change) -> Change:
     """The later painting is carried back to where things lay before the earlier flow, so that all moves at once."""
-    back = None if earlier.flow is None else undoing(earlier.flow)
-    keep = moved(later.keep, back, sharp=True)
-    added = moved(later.painted - earlier.pixels * deepened(later.keep, later.painted), back, sharp=True)
-    touched = earlier.touched | (moved(later.touched.astype(np.float32), back) > 0)
+    back = None if earlier.flow is None else invert_flow(earlier.flow)
+    keep = apply_flow(later.keep, back, sharp=True)
+    added = apply_flow(later.painted - earlier.pixels * repeat_channels(later.keep, later.painted), back, sharp=True)
+    touched = earlier.touched | (apply_flow(later.touched.astype(np.float32), back) > 0)
     flow = later.flow
     if earlier.flow is not None:
-        flow = earlier.flow if flow is None else flow + moved(earlier.flow, flow)
+        flow = earlier.flow if flow is None else flow + apply_flow(earlier.flow, flow)
     # Earlier fine detail fares as the picture's own does.
     fine = None if earlier.fine is None else earlier.fine * resize_like(keep, earlier.fine)
     if (own := later.fine) is not None:
-        own = own if back is None else moved(own, resize_like(back * (len(own) / len(back)), own), sharp=True)
+        own = own if back is None else apply_flow(own, resize_like(back * (len(own) / len(back)), own), sharp=True)
         fine = own if fine is None else own + resize_like(fine, own)
-    painted = earlier.painted * deepened(keep, added) + added
+    painted = earlier.painted * repeat_channels(keep, added) + added
     return Change(earlier.crop, painted, earlier.keep * keep, touched, flow, earlier.grain or later.grain, fine)
 
 

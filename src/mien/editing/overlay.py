@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from mien.core.face import SURE, Face, Patch
-from mien.core.geometry import scale_of, square_crop, transform
+from mien.core.geometry import measure_scale, square_crop, transform
 from mien.editing.blend import apply_patch
 from mien.editing.renderer import Work
 from mien.media.canvas import Canvas
@@ -25,7 +25,7 @@ def draw_face(canvas: Canvas, face: Face) -> None:
     ink = np.zeros((size, size), np.uint8)
     x1, y1, x2, y2 = transform(matrix, face.box.reshape(2, 2)).round().astype(int).ravel().tolist()
     cv2.rectangle(ink, (x1, y1), (x2, y2), 255)
-    label_scale = max(side * scale_of(matrix) / 400, 0.3)
+    label_scale = max(side * measure_scale(matrix) / 400, 0.3)
     cv2.putText(ink, str(face.track), (x1, y1 - 2), cv2.FONT_HERSHEY_SIMPLEX, label_scale, 255, 1, cv2.LINE_AA)
     points = (transform(matrix, face.landmarks) * 2**SUBPIXEL_BITS).astype(np.int32)
     if len(points) != 68:

@@ -9,9 +9,9 @@ from typing import Protocol
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.thumbnail import greatest_change, make_thumbnail
+from mien.analysis.thumbnail import make_thumbnail, measure_change
 from mien.core.face import Change, Face, Framing
-from mien.core.geometry import scale_of, transform
+from mien.core.geometry import measure_scale, transform
 from mien.editing.blend import FEATHER, SWAP_FEATHER, apply_patch, fit_patch
 from mien.editing.edits import Edit
 from mien.editing.seamless import load_blender
@@ -59,7 +59,7 @@ class FaceCrop:
             and self.canvas is not other.canvas
             and self.edits.keys() == other.edits.keys()
             and all(abs(fitness - other.edits[edit]) < ALIKE_FITNESS for edit, fitness in self.edits.items())
-            and greatest_change(self.thumbnail, other.thumbnail) <= min(edit.tolerance for edit in self.edits)
+            and measure_change(self.thumbnail, other.thumbnail) <= min(edit.tolerance for edit in self.edits)
         )
 
 
@@ -111,11 +111,11 @@ class EditRenderer:
         for edit in chain:
             if own := [crop for crop in crops if stand_ins[crop] is crop and edit in crop.edits]:
                 self.apply_edit(edit, own)
-        coats = {crop: crop.canvas.coats(crop.change, crop.matrix) for crop in crops if crop.change}
+        layers = {crop: crop.canvas.prepare_layers(crop.change, crop.matrix) for crop in crops if crop.change}
         for crop in crops:
-            if stand_ins[crop] in coats:
-                crop.canvas.lay(coats[stand_ins[crop]], crop.matrix)
-        return bool(coats)
+            if stand_ins[crop] in layers:
+                crop.canvas.apply_layers(layers[stand_ins[crop]], crop.matrix)
+        return bool(layers)
 
     def apply_edit(self, edit: Edit, crops: list[FaceCrop]) -> None:
         befores = [crop.change.rounded if crop.change else crop.pixels for crop in crops]
@@ -125,7 +125,7 @@ class EditRenderer:
         for crop, before, patch in zip(crops, befores, edit(np.stack(befores), points), strict=True):
             if not edit.repairs and crop.bare_face is None:
                 crop.bare_face = self.masker(crop.canvas, crop.face.landmarks, edit.framing)
-            if (scale := scale_of(crop.matrix)) >= 1:
+            if (scale := measure_scale(crop.matrix)) >= 1:
                 patch = replace(patch, fine=None)
             bare_face = None if edit.repairs else crop.bare_face
             # An enlarged crop is soft for that reason alone, and pasting shrinks the patch as much.

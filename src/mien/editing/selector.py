@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.card_portraits import identity_in
+from mien.analysis.card_portraits import identify_portraits
 from mien.analysis.face_file import FoundFaces
-from mien.analysis.identity import unit
+from mien.analysis.identity import normalise
 from mien.core.face import SURE, Face
 from mien.editing.edits import Edit
 from mien.errors import FileError, NoFaceError
@@ -56,7 +56,7 @@ def identify_subject(edit: Edit, analyser: FaceAnalyser) -> list[np.ndarray]:
     """The identity of the person on the model's card, if there is one."""
     if not edit.model.card.subject:
         return []
-    if (identity := identity_in(edit.model.card.subject, edit.model.origin, analyser)) is None:
+    if (identity := identify_portraits(edit.model.card.subject, edit.model.origin, analyser)) is None:
         raise FileError(edit.model.origin, "does not show whom it changes; choose with --only or --all")
     return [identity]
 
@@ -115,7 +115,7 @@ class Selector:
             stranger = False
             if self.identities and face.track not in self.identities:
                 views = list(self.identities.values())
-                views.append(unit(np.sum(views, axis=0)))
+                views.append(normalise(np.sum(views, axis=0)))
                 stranger = max(face.identity @ view for view in views) <= self.selection.threshold
             if stranger or len(faces) > 1:
                 raise SeveralPeopleError(self.name, "shows several people; choose with --only PHOTO or --all")

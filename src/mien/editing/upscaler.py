@@ -8,7 +8,7 @@ import numpy as np
 from mien.core.geometry import translation, warp
 from mien.core.settings import ModelName
 from mien.core.system import core_count
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.errors import FileError
 from mien.media.canvas import Canvas
 from mien.model_files.store import load_model
@@ -62,5 +62,5 @@ class Upscaler:
                 region[:] = np.rint(drawn, out=drawn).clip(0, target.peak, out=drawn)
 
         corners = itertools.product(range(0, width, self.tile), range(0, height, self.tile))
-        for _ in in_order(draw, corners, core_count(), 2 * core_count()):
+        for _ in map_in_order(draw, corners, core_count(), 2 * core_count()):
             pass

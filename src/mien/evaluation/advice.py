@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mien.core.face import face_span
+from mien.core.face import measure_span
 from mien.datasets.person import PersonDataset
 from mien.evaluation.swaps import measure_lids, measure_lips
 
@@ -15,7 +15,7 @@ STILL_GAINING = 0.02
 
 def advise_on_footage(name: str, person: PersonDataset) -> list[str]:
     (yaw, pitch), points = person.poses.T, person.points
-    widths = np.linalg.norm(points[:, 54] - points[:, 48], axis=1) / face_span(points)
+    widths = np.linalg.norm(points[:, 54] - points[:, 48], axis=1) / measure_span(points)
     shown = {
         "looking left": yaw < -TURNED,
         "looking right": yaw > TURNED,

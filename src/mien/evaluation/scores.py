@@ -8,24 +8,24 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
-from mien.analysis.analyser import FaceAnalyser, search_side
+from mien.analysis.analyser import FaceAnalyser, choose_search_side
 from mien.analysis.identity import Embedder
 from mien.analysis.landmarks import Square
 from mien.analysis.mask import Masker
-from mien.core.face import box_around, eye_distance
-from mien.core.geometry import overlaps, warp
+from mien.core.face import fit_box, measure_eyes
+from mien.core.geometry import measure_iou, warp
 from mien.core.settings import ModelName, Progress
 from mien.datasets.augment import bicubic
 from mien.datasets.parsing import list_label_maps, mask_face, read_labels
 from mien.datasets.people import read_pairs
-from mien.datasets.photos import main_landmarks, read_rgb
+from mien.datasets.photos import find_landmarks, read_rgb
 from mien.datasets.portraits import read_portraits
 from mien.datasets.wider import read_wider
 from mien.editing.upscaler import Upscaler
 from mien.errors import FileError, UsageError
 from mien.evaluation.swaps import score_swap
 from mien.media.canvas import Canvas
-from mien.media.sources import media_in
+from mien.media.sources import list_media
 from mien.model_files.store import load_model
 
 SMALLEST_FACE, LEAST_OVERLAP = 32, 0.3
@@ -64,7 +64,7 @@ def break_down(name: str, values: Sequence[float], face_traits: Sequence[tuple[f
 def match_boxes(found: np.ndarray, boxes: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, int]:
     """Which labelled faces were found, and how many boxes (surest first) are false. Small faces count neither way."""
     hit, false = np.zeros(len(boxes), bool), 0
-    for box, overlap in zip(found, overlaps(found, boxes), strict=True):
+    for box, overlap in zip(found, measure_iou(found, boxes), strict=True):
         free = np.where(hit, 0, overlap)
         if free.max(initial=0) >= LEAST_OVERLAP:
             hit[free.argmax()] = True
@@ -78,7 +78,7 @@ def score_detector(name: ModelName, folder: Path, progress: Progress) -> Scores:
     for scene in track(read_wider(folder, "val"), progress):
         image = read_rgb(scene.path)
         canvas, began = Canvas.of(image), time.process_time()
-        found = np.reshape([each.box for each in detector(canvas, search_side(canvas))], (-1, 4))
+        found = np.reshape([each.box for each in detector(canvas, choose_search_side(canvas))], (-1, 4))
         seconds.append(time.process_time() - began)
         wanted = scene.valid & (scene.boxes[:, 3] - scene.boxes[:, 1] >= SMALLEST_FACE)
         hit, wrong = match_boxes(found, scene.boxes, wanted)
@@ -94,22 +94,22 @@ def score_landmarks(name: ModelName, folder: Path, progress: Progress) -> Scores
     for portrait in track(read_portraits(folder), progress):
         if len(true := portrait.landmarks) != 68:
             raise FileError(folder, f"has {len(true)} points to a face, and scoring needs 68")
-        image, box = read_rgb(portrait.path), box_around(true)
+        image, box = read_rgb(portrait.path), fit_box(true)
         canvas = Canvas.of(image)
-        face = max(analyser.faces(canvas), key=lambda each: overlaps(each.box, box)[0, 0], default=None)
+        face = max(analyser.faces(canvas), key=lambda each: measure_iou(each.box, box)[0, 0], default=None)
         face_traits.append(measure_traits(image, box))
-        if face is None or overlaps(face.box, box)[0, 0] < LEAST_OVERLAP:
+        if face is None or measure_iou(face.box, box)[0, 0] < LEAST_OVERLAP:
             errors.append(MISS_ERROR)
             misses += 1
             continue
         began = time.process_time()
-        points = analyser.reported(canvas, [face])[0].landmarks
+        points = analyser.report(canvas, [face])[0].landmarks
         if not analyser.box_landmarker:
             analyser.landmarker(canvas, [Square.around(points)])  # the one pass that following a face takes
         seconds.append(time.process_time() - began)
         if len(points) != 68:
             raise FileError(name, f"gives {len(points)} points, and scoring needs 68")
-        errors.append(np.linalg.norm(points - true, axis=1).mean() / eye_distance(true) * 100)
+        errors.append(np.linalg.norm(points - true, axis=1).mean() / measure_eyes(true) * 100)
     timing = {"misses": misses, "ms per pass": float(np.median(seconds or [0])) * 1000}
     return timing | break_down("error %", errors, face_traits)
 
@@ -119,9 +119,9 @@ def score_identity(name: ModelName, folder: Path, progress: Progress) -> Scores:
     embeddings, photo_traits = {}, {}
     for path in track(sorted({path for pair in pairs for path in pair[:2]}), progress):
         image = read_rgb(path)
-        if (landmarks := main_landmarks(image, analyser)) is not None:
+        if (landmarks := find_landmarks(image, analyser)) is not None:
             embeddings[path] = embedder(Canvas.of(image), landmarks)
-            photo_traits[path] = measure_traits(image, box_around(landmarks))
+            photo_traits[path] = measure_traits(image, fit_box(landmarks))
     cosines = np.array([embeddings[a] @ embeddings[b] if {a, b} <= embeddings.keys() else 0 for a, b, _ in pairs])
     same, fold = np.array([pair[2] for pair in pairs]), np.arange(len(pairs)) * FOLDS // len(pairs)
     # LFW's protocol: each fold is judged at the threshold that suits the other nine.
@@ -138,12 +138,12 @@ def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
     masker, analyser, scores, face_traits = Masker(load_model(name)), FaceAnalyser(), [], []
     for photo, label_map in track(list_label_maps(folder), progress):
         image = read_rgb(photo)
-        if (landmarks := main_landmarks(image, analyser)) is not None:
+        if (landmarks := find_landmarks(image, analyser)) is not None:
             found = masker(Canvas.of(image), landmarks, masker.framing) > 0.5
             labelled = mask_face(read_labels(label_map, image.shape[1::-1]))
             true = warp(labelled, masker.framing.matrix(landmarks), found.shape) > 127
             scores.append((found & true).sum() / max((found | true).sum(), 1))
-            face_traits.append(measure_traits(image, box_around(landmarks)))
+            face_traits.append(measure_traits(image, fit_box(landmarks)))
     if not scores:
         raise FileError(folder, "shows no face")
     return break_down("overlap", scores, face_traits)
@@ -152,7 +152,7 @@ def score_mask(name: ModelName, folder: Path, progress: Progress) -> Scores:
 def score_upscaler(name: ModelName, folder: Path, progress: Progress) -> Scores:
     """As in the papers: shrunk four times with bicubic, and compared on luma, less a border."""
     upscaler, rows, seconds, pixels = Upscaler(name, 4), [], 0.0, 0
-    for path in track(media_in(folder), progress):
+    for path in track(list_media(folder), progress):
         image = read_rgb(path)
         if min(image.shape[:2]) < 16:
             raise FileError(path, "is too small to score on")

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.card_portraits import canvases_of, identity_in
-from mien.analysis.faceset import Sample, by_person, gather_tracks, identity_of
-from mien.analysis.identity import unit
+from mien.analysis.card_portraits import decode_portraits, identify_portraits
+from mien.analysis.faceset import Sample, average_identity, gather_tracks, group_by_person
+from mien.analysis.identity import normalise
 from mien.analysis.landmarks import Square
-from mien.core.face import Patch, face_span
+from mien.core.face import Patch, measure_span
 from mien.core.settings import ModelName, Progress
 from mien.datasets.augment import draw_oval
 from mien.editing.blend import apply_swap
@@ -42,12 +42,12 @@ def run_swap(swap: Swap, samples: Sequence[Sample]) -> list[np.ndarray]:
 
 
 def measure_lips(points: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(points[:, 61:64] - points[:, 67:64:-1], axis=2).mean(axis=1) / face_span(points)
+    return np.linalg.norm(points[:, 61:64] - points[:, 67:64:-1], axis=2).mean(axis=1) / measure_span(points)
 
 
 def measure_lids(points: np.ndarray) -> np.ndarray:
     gaps = points[:, [37, 38, 43, 44]] - points[:, [41, 40, 47, 46]]
-    return np.linalg.norm(gaps, axis=2).mean(axis=1) / face_span(points)
+    return np.linalg.norm(gaps, axis=2).mean(axis=1) / measure_span(points)
 
 
 def score_texture(samples: Sequence[Sample], results: list[np.ndarray]) -> dict[str, float]:
@@ -78,7 +78,7 @@ def embed_features(views: Iterable[View], analyser: FaceAnalyser) -> np.ndarray:
         crop = canvas.crop(framing.matrix(points), (framing.size, framing.size)) + np.float32(1)
         relative = crop / np.average(crop, (0, 1), np.broadcast_to(window, crop.shape))
         rows.append(analyser.embedder.model(cv2.convertScaleAbs((1 + (relative - 1) * window) * SKIN)[None])[0][0])
-    return unit(np.array(rows))
+    return normalise(np.array(rows))
 
 
 def pick_views(samples: Sequence[Sample]) -> list[View]:
@@ -98,7 +98,7 @@ def score_samples(
     after = np.array(list(map(find_points, results, samples)))
     if target:
         seen = embed_features(zip(map(Canvas.of, results), after, strict=True), analyser)
-        old, new = (unit(embed_features(views, analyser).sum(axis=0)) for views in (pick_views(samples), target))
+        old, new = (normalise(embed_features(views, analyser).sum(axis=0)) for views in (pick_views(samples), target))
         rival = 0 if old @ new > SAME_FEATURES else seen @ old - SCENE_BIAS
         scores["likeness"] = float(np.mean(seen @ new > np.maximum(rival, LIKE_FEATURES)))
         scores["similarity"] = float(np.median(seen @ new))
@@ -112,10 +112,10 @@ def score_swap(name: ModelName, data: Sequence[Path], progress: Progress) -> dic
     """On footage to be changed. Footage of the new face may follow, in place of the portraits on the card."""
     edit, analyser = Edit(model := load_model(name, "swap")), FaceAnalyser()
     tracks = (gather_tracks(each, analyser, edit.framing, progress, MOST_FRAMES) for each in data)
-    people, *others = (by_person(each, analyser) for each in tracks)
-    subject = identity_in(model.card.subject, model.origin, analyser)
-    samples = people[0] if subject is None else max(people, key=lambda person: identity_of(person) @ subject)
-    portraits = canvases_of(model.card.likeness, model.origin)
+    people, *others = (group_by_person(each, analyser) for each in tracks)
+    subject = identify_portraits(model.card.subject, model.origin, analyser)
+    samples = people[0] if subject is None else max(people, key=lambda person: average_identity(person) @ subject)
+    portraits = decode_portraits(model.card.likeness, model.origin)
     views = [(each, face.landmarks) for each in portraits for face in analyser.faces(each)[:1]]
     target = pick_views(others[0][0]) if others else views
     return {"faces": len(samples)} | score_samples(edit, samples, target, analyser)

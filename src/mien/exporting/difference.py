@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from mien.analysis.detect import DOUBTFUL
-from mien.analysis.identity import unit
-from mien.core.face import face_span
-from mien.core.geometry import moved
+from mien.analysis.identity import normalise
+from mien.core.face import measure_span
+from mien.core.geometry import apply_flow
 from mien.exporting.examples import Example
 
 Answer = dict[str, np.ndarray]  # one face's outputs, by name
@@ -29,7 +29,7 @@ def composite(crop: np.ndarray, answer: Answer) -> np.ndarray:
     under = resize(crop, side).astype(np.float32)
     flow = resize(answer["flow"], side) * (side / len(crop)) if "flow" in answer else None
     alpha = resize(answer["alpha"].clip(0, 1), side)[..., None]
-    return moved(under + (face.clip(0, PEAK) - under) * alpha, flow, sharp=True)
+    return apply_flow(under + (face.clip(0, PEAK) - under) * alpha, flow, sharp=True)
 
 
 def compare_pictures(example: Example, old: Answer, new: Answer) -> float:
@@ -40,7 +40,7 @@ def compare_pictures(example: Example, old: Answer, new: Answer) -> float:
 
 
 def compare_points(example: Example, old: Answer, new: Answer) -> float:
-    return float(100 * np.linalg.norm(old["points"] - new["points"], axis=1).mean() / face_span(example.points))
+    return float(100 * np.linalg.norm(old["points"] - new["points"], axis=1).mean() / measure_span(example.points))
 
 
 def compare_masks(example: Example, old: Answer, new: Answer) -> float:
@@ -48,7 +48,7 @@ def compare_masks(example: Example, old: Answer, new: Answer) -> float:
 
 
 def compare_identities(example: Example, old: Answer, new: Answer) -> float:
-    return float(np.degrees(np.arccos(min(unit(old["embedding"]) @ unit(new["embedding"]), 1))))
+    return float(np.degrees(np.arccos(min(normalise(old["embedding"]) @ normalise(new["embedding"]), 1))))
 
 
 def compare_scores(example: Example, old: Answer, new: Answer) -> float:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.card_portraits import canvases_of
+from mien.analysis.card_portraits import decode_portraits
 from mien.analysis.faceset import gather_tracks
-from mien.core.face import MIRRORED, Framing, mean_face_framing
+from mien.core.face import MIRRORED, Framing, frame_mean_face
 from mien.core.geometry import square_crop, transform, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
@@ -47,7 +47,7 @@ def choose_framing(card: Card) -> Framing:
     if card.anchors:
         return card.framing
     size, margin = VIEWS.get(card.task) or (card.size, card.defaults.get("margin", 1.5))
-    return mean_face_framing(size, margin, outline=True)
+    return frame_mean_face(size, margin, outline=True)
 
 
 def read_examples(sources: Sequence[Path], card: Card, count: int, progress: Progress) -> list[list[Example]]:
@@ -70,7 +70,7 @@ def read_own_examples(model: Model) -> list[Example]:
     analyser, framing = FaceAnalyser(), choose_framing(model.card)
     return [
         crop_example(canvas, face.landmarks, framing)
-        for canvas in (Canvas.of(read_rgb(PORTRAITS)), *canvases_of(model.card.subject, model.origin))
+        for canvas in (Canvas.of(read_rgb(PORTRAITS)), *decode_portraits(model.card.subject, model.origin))
         for face in analyser.faces(canvas)[:2]
     ]
 

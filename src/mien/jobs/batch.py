@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from mien.core.events import Event, Failed, Progressed, Written
 from mien.core.failures import attempt
 from mien.core.settings import Progress, no_progress
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.errors import BatchError, FileError
 
 Item = TypeVar("Item")
@@ -83,7 +83,7 @@ class Batch:
                 while (outcome := attempt(partial(next, results, None), source_of(item))) is not None:
                     yield outcome
 
-        ahead = in_order(lambda item: list(step(item, no_progress)), shared, threads, 2 * threads, sharing.abort)
+        ahead = map_in_order(lambda item: list(step(item, no_progress)), shared, threads, 2 * threads, sharing.abort)
         with closing(ahead):
             for item, small in zip(items, smalls, strict=True):
                 for outcome in next(ahead) if small and shared else step(item, self.progress):

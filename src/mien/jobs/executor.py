@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Protocol
 
 from mien.analysis.face_file import FaceFile, FoundFaces
 from mien.core.system import core_count
-from mien.core.threads import prefetched
+from mien.core.threads import prefetch
 from mien.editing.selector import Selector, Watcher
 from mien.jobs.batch import Sharing
 from mien.jobs.inputs import Source, open_photo
 from mien.jobs.pipeline import MOST_PER_BATCH, Listed, Pipeline
-from mien.media.photo.in_memory import photo_of
+from mien.media.photo.in_memory import wrap_picture
 from mien.media.photo.writer import PHOTO_SUFFIXES
-from mien.media.sources import frames_of
+from mien.media.sources import decode_frames
 
 if TYPE_CHECKING:
     from mien.media.video.reader import Video
@@ -68,8 +68,8 @@ class LocalExecutor:
 
     def find_faces(self, source: Source) -> Iterator[FoundFaces]:
         if isinstance(source, Path):
-            return self.pipeline.describe_frames(source, frames_of(source))
-        return self.pipeline.describe_frames("", photo_of(source.picture).frames())
+            return self.pipeline.describe_frames(source, decode_frames(source))
+        return self.pipeline.describe_frames("", wrap_picture(source.picture).frames())
 
     def edit_photo(self, source: Source, output: Path, face_file: FaceFile | None, watch: Watcher | None) -> bytes:
         photo, listed = open_photo(source, face_file)
@@ -82,7 +82,7 @@ class LocalExecutor:
         chosen = ((frame, choices if frame.time >= work.resume_at else []) for frame, choices in chosen)
         rendered = pipeline.render(chosen, min(core_count(), MOST_EDITING_THREADS))
         # The encoder often makes its caller wait, and the next frames should not wait with it.
-        with closing(prefetched(rendered, MOST_PER_BATCH)) as ready:
+        with closing(prefetch(rendered, MOST_PER_BATCH)) as ready:
             for frame, changed in ready:
                 if frame.time >= work.resume_at:
                     work.writer.write(frame, changed)

@@ -10,15 +10,15 @@ import numpy as np
 from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.faceset import Sample, by_person, gather_tracks
-from mien.core.face import mean_face_framing
+from mien.analysis.faceset import Sample, gather_tracks, group_by_person
+from mien.core.face import frame_mean_face
 from mien.core.files import whole_folder
 from mien.core.options import ExtractOptions
 from mien.core.settings import Progress
 from mien.jobs.batch import Batch, Sharing
 from mien.jobs.inputs import Source, find_files, open_photo
-from mien.media.photo.writer import photo_bytes
-from mien.media.sheet import contact_sheet
+from mien.media.photo.writer import serialise_photo
+from mien.media.sheet import make_contact_sheet
 
 MARGIN = 1.7
 MEMORY_BYTES = 600 * 2**20  # for the crops of one input; long footage is sampled to fit
@@ -55,26 +55,26 @@ def write_people(people: list[list[Sample]], folder: Path) -> None:
             Image.fromarray(sample.crop).save(folder / f"person-{number}" / name, quality=95)
         shown = samples[:: math.ceil(len(samples) / SHEET_COLUMNS)]
         tiles = [cv2.resize(each.crop, (TILE, TILE), interpolation=cv2.INTER_AREA) for each in shown]
-        row = contact_sheet(tiles, SHEET_COLUMNS)
+        row = make_contact_sheet(tiles, SHEET_COLUMNS)
         rows.append(cv2.putText(row, str(number), (4, 18), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (0, 255, 90), 2))
     Image.fromarray(np.vstack(rows[:500])).save(folder / "contact-sheet.jpg", quality=90)
 
 
 def extract_faces(sources: Sequence[Source], folder: Path, options: ExtractOptions) -> list[Path]:
     analyser, batch, size = FaceAnalyser(device=options["device"]), Batch(options), options["size"]
-    framing = mean_face_framing(size, MARGIN, outline=True)
+    framing = frame_mean_face(size, MARGIN, outline=True)
     with whole_folder(folder, find_files(sources)) as draft:
 
         def gather(source: Source, progress: Progress) -> list[list[Sample]]:
             with TemporaryDirectory() as scratch:
                 if not isinstance(source, Path):  # footage is read from files
                     photo, source = open_photo(source)[0], Path(scratch, f"{source}.png")
-                    source.write_bytes(photo_bytes(photo, source))
+                    source.write_bytes(serialise_photo(photo, source))
                 return gather_tracks(source, analyser, framing, progress, MEMORY_BYTES // (4 * size**2))
 
         if not (tracks := list(batch.run(gather, sources, ONE_AT_A_TIME))):
             batch.raise_failures([])
-        people = [keep_best(person) for person in by_person(tracks, analyser)]
+        people = [keep_best(person) for person in group_by_person(tracks, analyser)]
         write_people(people, draft)
     written = [folder / f"person-{number}" for number in range(1, len(people) + 1)]
     for path in written:

@@ -10,14 +10,14 @@ import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile
-from mien.analysis.faceset import identify_person, person_in
+from mien.analysis.faceset import identify_person, identify_photo
 from mien.core.geometry import Size
 from mien.errors import UsageError
 from mien.jobs.batch import Batch
 from mien.jobs.pipeline import Listed
-from mien.media.photo.in_memory import Picture, photo_of
+from mien.media.photo.in_memory import Picture, wrap_picture
 from mien.media.photo.reader import Photo, read_photo
-from mien.media.sources import media_in
+from mien.media.sources import list_media
 
 Input = str | os.PathLike[str] | Picture
 Inputs = Input | Sequence[Input]
@@ -59,7 +59,7 @@ def find_files(sources: Sequence[Source]) -> list[Path]:
 def expand_folders(sources: Sequence[Source], batch: Batch) -> list[Source]:
     found: list[Source] = []
     for source in sources:
-        found += (batch.attempt(partial(media_in, source), source) or []) if isinstance(source, Path) else [source]
+        found += (batch.attempt(partial(list_media, source), source) or []) if isinstance(source, Path) else [source]
     return found
 
 
@@ -69,12 +69,12 @@ def list_faces(face_file: FaceFile | None, source: Source, size_wh: Size) -> Lis
     if not isinstance(source, Path):
         raise UsageError("a file of faces names files, so the input must be a file")
     face_file.check_size(source, size_wh)
-    return face_file.frames_of(source)
+    return face_file.get_frames(source)
 
 
 def open_photo(source: Source, face_file: FaceFile | None = None) -> tuple[Photo, Listed | None]:
     """With its share of `face_file`."""
-    photo = read_photo(source) if isinstance(source, Path) else photo_of(source.picture)
+    photo = read_photo(source) if isinstance(source, Path) else wrap_picture(source.picture)
     return photo, list_faces(face_file, source, next(photo.frames()).canvas.size_wh)
 
 
@@ -83,7 +83,9 @@ def identify_people(photos: Inputs, analyser: FaceAnalyser) -> list[np.ndarray]:
 
     def identify(source: Source) -> np.ndarray:
         if isinstance(source, Path):
-            return person_in(source, analyser)
-        return identify_person(next(photo_of(source.picture).frames()).canvas, Path(f"{source} in `only`"), analyser)
+            return identify_photo(source, analyser)
+        return identify_person(
+            next(wrap_picture(source.picture).frames()).canvas, Path(f"{source} in `only`"), analyser
+        )
 
     return [identify(source) for source in list_sources(photos, required=False)]

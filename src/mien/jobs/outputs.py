@@ -12,7 +12,7 @@ from mien.errors import FileError, OutputExistsError, UsageError, blame
 from mien.jobs.batch import Batch
 from mien.jobs.inputs import Source, expand_folders
 from mien.media.photo.writer import PHOTO_SUFFIXES
-from mien.media.sources import is_photo, media_kind
+from mien.media.sources import is_photo, read_kind
 
 # The suffixes that keep each kind of video as it is. Any other kind becomes the first of these.
 OWN_VIDEO_SUFFIXES = {"mov": (".mp4", ".m4v", ".mov"), "matroska": (".mkv", ".webm")}
@@ -111,7 +111,7 @@ def plan_jobs(inputs: Sequence[Source], output: Path | None, overwrite: bool, ba
             inner = output.resolve()
             if given.resolve() in inner.parents and inner in source.resolve().parents:
                 return None  # an earlier run's result
-        kind = media_kind(source)
+        kind = read_kind(source)
         read.add(file_identity(source))
         return source, given, kind
 

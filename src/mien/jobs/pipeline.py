@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FoundFaces
-from mien.analysis.track import AnyFrame, faces_in
+from mien.analysis.track import AnyFrame, track_faces
 from mien.core.face import SURE, Face
 from mien.core.geometry import scaling, transform
 from mien.core.settings import Encoding
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.editing.renderer import Renderer, Work
 from mien.editing.selector import Choice, Selection, Selector, Watcher
 from mien.editing.upscaler import Upscaler
 from mien.media.canvas import Frame
 from mien.media.photo.reader import Photo
-from mien.media.photo.writer import check_fits, photo_bytes
+from mien.media.photo.writer import check_fits, serialise_photo
 
 if TYPE_CHECKING:
     from mien.media.video.reader import Video, VideoFrame
@@ -74,21 +74,21 @@ class Pipeline:
 
     def read_video(self, video: "Video", start: float, end: float, *, numbered: bool) -> Iterator["VideoFrame"]:
         for frame in video.frames(start, end, numbered=numbered):
-            yield video.enlarged(frame, self.upscaler.fill) if self.upscaler else frame
+            yield video.enlarge(frame, self.upscaler.fill) if self.upscaler else frame
 
     def find_faces(
         self, frames: Iterable[AnyFrame], listed: Listed | None = None, known: Sequence[Face] | None = None
     ) -> Iterator[tuple[AnyFrame, list[Face]]]:
         """The faces that are `listed`, or else the tracker's, with the identities that the selection needs."""
         if listed is None:
-            followed = faces_in(frames, self.analyser, known)
+            followed = track_faces(frames, self.analyser, known)
         else:
             followed = (
                 (each, [scale_face(face, self.scale) for face in listed.get(each.index, [])]) for each in frames
             )
         for frame, faces in followed:
             if self.selection.needs_identities:
-                identify = self.analyser.identified
+                identify = self.analyser.identify
                 faces = [identify(frame.canvas, face) if face.confidence >= SURE else face for face in faces]
             yield frame, faces
 
@@ -127,13 +127,13 @@ class Pipeline:
             changed = renderer.render(work)
             return [(frame, changed) for frame, _ in batch]
 
-        for batch in in_order(render_batch, gather_batches(), threads, threads + 1):
+        for batch in map_in_order(render_batch, gather_batches(), threads, threads + 1):
             yield from batch
 
     def edit_photo(self, photo: Photo, name: str, listed: Listed | None = None, watch: Watcher | None = None) -> Photo:
         """`photo` itself may be changed."""
         if self.upscaler:
-            photo = photo.enlarged(self.scale, self.upscaler.fill, name)
+            photo = photo.enlarge(self.scale, self.upscaler.fill, name)
         if self.upscaler or (self.renderer and self.renderer.repairs):
             photo = replace(photo, coding={"lossless": photo.coding["lossless"]} if photo.format == "WEBP" else {})
         selector = Selector(self.selection, name, watch)
@@ -147,4 +147,4 @@ class Pipeline:
     ) -> bytes:
         """Edited, as the content of an unsigned file in the format of `output`."""
         check_fits(photo, output, self.scale)
-        return photo_bytes(self.edit_photo(photo, name, listed, watch), output, self.encoding.quality)
+        return serialise_photo(self.edit_photo(photo, name, listed, watch), output, self.encoding.quality)

@@ -19,7 +19,7 @@ from mien.jobs.executor import Executor, VideoWork
 from mien.jobs.inputs import HeldPicture, list_faces, open_photo
 from mien.jobs.outputs import Job
 from mien.media.credentials.manifest import Signer
-from mien.media.photo.in_memory import Picture, picture_like
+from mien.media.photo.in_memory import Picture, unwrap_picture
 from mien.media.photo.writer import PHOTO_SUFFIXES
 
 log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ class Sink:
         if output is None:
             assert isinstance(source, HeldPicture)
             photo, listed = open_photo(source, self.face_file)
-            return picture_like(
+            return unwrap_picture(
                 source.picture, self.executor.pipeline.edit_photo(photo, source.name, listed, self.watch)
             )
         content = self.executor.edit_photo(source, output, self.face_file, self.watch)

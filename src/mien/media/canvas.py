@@ -13,21 +13,21 @@ import numpy as np
 from mien.core.face import Change, Face
 from mien.core.geometry import (
     Size,
-    deepened,
-    enclosing_square,
-    footprint,
-    inverse,
-    moved,
-    scale_of,
+    apply_flow,
+    find_footprint,
+    fit_square,
+    invert,
+    measure_scale,
+    repeat_channels,
     scaling,
     square_crop,
-    stretched,
     transform,
     translation,
     warp,
     warp_all,
+    warp_layer,
 )
-from mien.media.colours import Colours, photo_colours
+from mien.media.colours import Colours, choose_photo_colours
 
 # A large face is worked in strips that stay in the cache. Every factor of `stretched` divides their height.
 STRIP_ROWS, STRIP_SAMPLES = 60, 2**18
@@ -35,17 +35,17 @@ GRAIN = 4 / 255  # anything stronger is a feature
 MOTION_CROP = 128  # px, over twice a face's width
 
 
-def upright_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -> tuple[np.ndarray, Size]:
+def orient_view(stored_wh: Size, turn: np.ndarray, pixel_aspect: float = 1.0) -> tuple[np.ndarray, Size]:
     """From shown to stored pixels, and the shown size. `turn` is the 2x2 quarter turn or mirror that shows them."""
     size = np.array([round(stored_wh[0] * pixel_aspect), stored_wh[1]])
     shown_size = np.abs(turn) @ size
     showing = np.eye(3)
     showing[:2, :2], showing[:2, 2] = turn, (shown_size - 1) / 2 - turn @ (size - 1) / 2
-    return inverse(showing @ scaling(size[0] / stored_wh[0], 1)), (int(shown_size[0]), int(shown_size[1]))
+    return invert(showing @ scaling(size[0] / stored_wh[0], 1)), (int(shown_size[0]), int(shown_size[1]))
 
 
 @dataclass(frozen=True, eq=False)
-class Coat:
+class PaintLayer:
     """A change's painting in a file's own samples. Each gains `gain` times itself, and its plane's `added`."""
 
     change: Change
@@ -62,7 +62,7 @@ class Plane:
 
     @cached_property
     def to_upright(self) -> np.ndarray:
-        return inverse(self.from_upright)
+        return invert(self.from_upright)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,7 @@ class Region:
     @classmethod
     def under(cls, planes: Sequence[Plane], from_crop: np.ndarray, box_xywh: Sequence[int]) -> "Region":
         (x, y, width, height), to_plane, shape = box_xywh, planes[0].from_upright @ from_crop, planes[0].samples.shape
-        x1, y1, x2, y2 = footprint(to_plane @ translation(x, y), (width, height), shape[1::-1])
+        x1, y1, x2, y2 = find_footprint(to_plane @ translation(x, y), (width, height), shape[1::-1])
         parts = [plane.samples[y1:y2, x1:x2, 0 if shape[2] == 1 else slice(None)] for plane in planes]
         return cls(parts if width and parts[0].size else [], translation(-x1, -y1) @ to_plane)
 
@@ -86,20 +86,20 @@ class Region:
             for top in range(0, height, step):
                 yield slice(top, top + step), translation(0, -top) @ self.from_crop, (width, min(step, height - top))
 
-    def paint(self, coat: Coat, peak: int) -> None:
-        sharp, detail = coat.sharp, coat.change.fine
+    def paint(self, layer: PaintLayer, peak: int) -> None:
+        sharp, detail = layer.sharp, layer.change.fine
         # A median follows edges, so what it leaves out is grain, and no ghost of the old face.
-        reach = 3 if scale_of(self.from_crop) < 2.5 else 5
-        medians = [cv2.medianBlur(part, reach) if sharp and coat.change.grain else None for part in self.parts]
+        reach = 3 if measure_scale(self.from_crop) < 2.5 else 5
+        medians = [cv2.medianBlur(part, reach) if sharp and layer.change.grain else None for part in self.parts]
         for rows, matrix, size_wh in self.strips():
-            gain = stretched(coat.gain, matrix, size_wh, sharp=sharp)
-            for part, added, median in zip(self.parts, coat.added, medians, strict=True):
+            gain = warp_layer(layer.gain, matrix, size_wh, sharp=sharp)
+            for part, added, median in zip(self.parts, layer.added, medians, strict=True):
                 old = part[rows].astype(np.float32)
-                new = old + stretched(added, matrix, size_wh, sharp=sharp)
-                if detail is not None and coat.light is not None:
+                new = old + warp_layer(added, matrix, size_wh, sharp=sharp)
+                if detail is not None and layer.light is not None:
                     step = len(added) / len(detail)
-                    fine = stretched(detail, matrix @ scaling(step, step), size_wh, sharp=True)
-                    new += stretched(coat.light, matrix, size_wh) * deepened(fine, new)
+                    fine = warp_layer(detail, matrix @ scaling(step, step), size_wh, sharp=True)
+                    new += warp_layer(layer.light, matrix, size_wh) * repeat_channels(fine, new)
                 if median is not None:
                     grain = old - median[rows]
                     old -= grain.clip(-GRAIN * peak, GRAIN * peak, out=grain)
@@ -111,9 +111,9 @@ class Region:
         sources = [part.copy() for part in self.parts]
         for rows, matrix, size_wh in self.strips():
             matrix_and_top = np.array([[*matrix[0, :2], 0], [*matrix[1, :2], rows.start]])
-            steps = [stretched(each, matrix, size_wh) for each in cv2.split(cv2.transform(flow, matrix_and_top))]
+            steps = [warp_layer(each, matrix, size_wh) for each in cv2.split(cv2.transform(flow, matrix_and_top))]
             for part, source in zip(self.parts, sources, strict=True):
-                part[rows] = moved(source, steps, sharp=sharp)
+                part[rows] = apply_flow(source, steps, sharp=sharp)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,9 +127,9 @@ class Canvas:
     @classmethod
     def of(cls, pixels: np.ndarray, turn: np.ndarray | None = None, transfer: int = 0) -> "Canvas":
         """Over (H, W, channels) grey, RGB or CMYK pixels, which pasting changes in place."""
-        from_upright, size_wh = upright_view(pixels.shape[1::-1], np.eye(2) if turn is None else turn)
+        from_upright, size_wh = orient_view(pixels.shape[1::-1], np.eye(2) if turn is None else turn)
         peak = np.iinfo(pixels.dtype).max
-        return cls((Plane(pixels, from_upright),), photo_colours(pixels.shape[2], peak, transfer), size_wh, peak)
+        return cls((Plane(pixels, from_upright),), choose_photo_colours(pixels.shape[2], peak, transfer), size_wh, peak)
 
     def samples(self, matrix: np.ndarray, size_wh: Size, sharp: bool = False) -> np.ndarray:
         first, *chroma = self.planes
@@ -141,14 +141,14 @@ class Canvas:
         """uint8 RGB, through `matrix` from the upright picture."""
         return self.colours.to_rgb(self.samples(matrix, size_wh, sharp))
 
-    def glimpse(self, matrix: np.ndarray, size_wh: Size) -> np.ndarray:
+    def crop_fast(self, matrix: np.ndarray, size_wh: Size) -> np.ndarray:
         """Scattered samples of the first plane, as uint8: enough to notice a cut, at almost no cost."""
         plane = self.planes[0]
-        to_plane = plane.from_upright @ inverse(matrix)
+        to_plane = plane.from_upright @ invert(matrix)
         picked = cv2.warpAffine(plane.samples, to_plane[:2], size_wh, flags=cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP)
         return cv2.convertScaleAbs(picked, alpha=255 / self.peak)
 
-    def coats(self, change: Change, matrix: np.ndarray) -> list[Coat]:
+    def prepare_layers(self, change: Change, matrix: np.ndarray) -> list[PaintLayer]:
         """`change`, which was made of the crop through `matrix`, for the first plane and then for any of chroma."""
         under = cache(lambda: self.samples(matrix, change.keep.shape[::-1]))
 
@@ -156,22 +156,22 @@ class Canvas:
             return self.by_plane(self.colours.from_rgb(rgb, under))
 
         news, olds = as_samples(change.painted), as_samples(change.crop.astype(np.float32))
-        keep = deepened(change.keep, news[0])
+        keep = repeat_channels(change.keep, news[0])
         gain, added = keep - 1, [new - old * keep for new, old in zip(news, olds, strict=True)]
         light = None if change.fine is None else (news[0] - as_samples(change.painted * 0.9)[0]) * 10
-        first = Coat(change, gain, added[:1], light, sharp=True)
-        return [first, Coat(change, gain, added[1:])] if added[1:] else [first]
+        first = PaintLayer(change, gain, added[:1], light, sharp=True)
+        return [first, PaintLayer(change, gain, added[1:])] if added[1:] else [first]
 
-    def lay(self, coats: list[Coat], matrix: np.ndarray) -> None:
-        """Where `crop` with the same matrix would have looked. Coats suit any frame of their file."""
-        from_crop = inverse(matrix)
-        for planes, coat in zip((self.planes[:1], self.planes[1:]), coats, strict=False):
-            Region.under(planes, from_crop, coat.change.painted_box).paint(coat, self.peak)
-            if (flow := coat.change.flow) is not None:
-                Region.under(planes, from_crop, coat.change.moved_box).move(flow, coat.sharp)
+    def apply_layers(self, layers: list[PaintLayer], matrix: np.ndarray) -> None:
+        """Where `crop` with the same matrix would have looked. Layers suit any frame of their file."""
+        from_crop = invert(matrix)
+        for planes, layer in zip((self.planes[:1], self.planes[1:]), layers, strict=False):
+            Region.under(planes, from_crop, layer.change.painted_box).paint(layer, self.peak)
+            if (flow := layer.change.flow) is not None:
+                Region.under(planes, from_crop, layer.change.moved_box).move(flow, layer.sharp)
 
     def paste(self, change: Change, matrix: np.ndarray) -> None:
-        self.lay(self.coats(change, matrix), matrix)
+        self.apply_layers(self.prepare_layers(change, matrix), matrix)
 
     def view_field(self, first_row: int) -> "Canvas":
         """Every other row, as the same upright picture."""
@@ -183,14 +183,14 @@ class Canvas:
         """Each picture in which to change `face`, with its place there. A second field shows a later moment."""
         if self.second_field is None:
             return [(self, face)]
-        centre, side = enclosing_square(face.landmarks, 0)
+        centre, side = fit_square(face.landmarks, 0)
         matrix = square_crop(centre, 2 * max(side, 1), 0, MOTION_CROP)
         first, second = (each.crop(matrix, (MOTION_CROP, MOTION_CROP)) for each in (self, self.second_field))
         points = transform(matrix, face.landmarks).astype(np.float32)
         later, _, _ = cv2.calcOpticalFlowPyrLK(first, second, points, points.copy())
         # The face moves as a whole, since noise in single points would flicker at the rate of the fields.
         motion, _ = cv2.estimateAffinePartial2D(points, later, method=cv2.LMEDS)
-        step = np.eye(3) if motion is None else inverse(matrix) @ np.vstack([motion, [0, 0, 1]]) @ matrix
+        step = np.eye(3) if motion is None else invert(matrix) @ np.vstack([motion, [0, 0, 1]]) @ matrix
         box = transform(step, face.box.reshape(2, 2)).ravel()
         return [(self, face), (self.second_field, replace(face, box=box, landmarks=transform(step, face.landmarks)))]
 

@@ -81,7 +81,7 @@ def _with_transfer(encoding: np.ndarray, transfer: int) -> Colours:
 
 
 @cache
-def photo_colours(channels: int, peak: int, transfer: int = 0) -> Colours:
+def choose_photo_colours(channels: int, peak: int, transfer: int = 0) -> Colours:
     if channels == 4:
         return InkColours()
     encoding = np.eye(3, 4) if channels == 3 else np.array([[0.299, 0.587, 0.114, 0]])
@@ -89,7 +89,9 @@ def photo_colours(channels: int, peak: int, transfer: int = 0) -> Colours:
 
 
 @cache
-def video_colours(channels: int, bits: int, shares: tuple[float, float], full_range: bool, transfer: int) -> Colours:
+def choose_video_colours(
+    channels: int, bits: int, shares: tuple[float, float], full_range: bool, transfer: int
+) -> Colours:
     red, blue = shares
     luma = np.array([red, 1 - red - blue, blue])
     rows = np.array([luma, ([0, 0, 1] - luma) / (2 - 2 * blue), ([1, 0, 0] - luma) / (2 - 2 * red)]) / 255

@@ -7,7 +7,7 @@ from pathlib import Path
 from mien.core.failures import attempt
 from mien.errors import FileError, blame
 from mien.media.canvas import Frame
-from mien.media.photo.reader import photo_format, read_photo
+from mien.media.photo.reader import PHOTO_FORMATS, read_photo, read_photo_format
 from mien.media.photo.unsupported import RAW_SUFFIXES, UnsupportedFormatError
 from mien.media.photo.writer import PHOTO_SUFFIXES
 
@@ -23,7 +23,7 @@ STRAY_SUFFIXES = (".thm", ".lrv", ".c2pa")
 STRAY_FOLDERS = ("@eaDir", "__MACOSX")
 
 
-def media_kind(path: Path) -> str:
+def read_kind(path: Path) -> str:
     """Pillow's name for a photo's format, in upper case, or FFmpeg's for a video's, in lower case."""
     with blame(path, "cannot be read"):
         if not path.exists():
@@ -36,17 +36,17 @@ def media_kind(path: Path) -> str:
             raise FileError(path, "is not an ordinary file")
         if not path.stat().st_size:
             raise FileError(path, "is empty")
-    if kind := photo_format(path):
+    if kind := read_photo_format(path):
         return kind
-    from mien.media.video.container import kind_of, open_container, picture_stream
+    from mien.media.video.container import find_picture_stream, name_container, open_container
 
     with open_container(path) as container:
-        picture_stream(container, path)
-        return kind_of(container)
+        find_picture_stream(container, path)
+        return name_container(container)
 
 
 def is_photo(kind: str) -> bool:
-    return kind.isupper()
+    return kind in PHOTO_FORMATS
 
 
 def looks_like_media(path: Path) -> bool:
@@ -56,13 +56,13 @@ def looks_like_media(path: Path) -> bool:
         return True
     if suffix in STRAY_SUFFIXES:
         return False
-    return isinstance(attempt(lambda: media_kind(path), path), str | UnsupportedFormatError)
+    return isinstance(attempt(lambda: read_kind(path), path), str | UnsupportedFormatError)
 
 
-def media_in(source: Path) -> list[Path]:
+def list_media(source: Path) -> list[Path]:
     """A file itself, or the photos and videos anywhere under a folder.
 
-    Subfolders that are links or cannot be read are listed too, so that `media_kind` says why they are left out.
+    Subfolders that are links or cannot be read are listed too, so that `read_kind` says why they are left out.
     """
     if not os.path.isdir(source):  # noqa: PTH112 (pathlib raises where it may not look)
         return [source]
@@ -76,8 +76,8 @@ def media_in(source: Path) -> list[Path]:
     return sorted(found)
 
 
-def frames_of(path: Path) -> Iterator[Frame]:
-    if is_photo(media_kind(path)):
+def decode_frames(path: Path) -> Iterator[Frame]:
+    if is_photo(read_kind(path)):
         yield from read_photo(path).frames()
     else:
         from mien.media.video.reader import Video

@@ -13,13 +13,13 @@ WEIGHTS = Path(__file__).with_name("weights")
 LARGEST_MODEL_BYTES = 2**30
 
 
-def bundled_names() -> list[str]:
+def list_bundled() -> list[str]:
     return sorted(path.stem for path in WEIGHTS.glob("*.onnx"))
 
 
 @cache
-def bundled(name: str, device: str = "auto") -> Model:
-    return Model(name, model_path(name).read_bytes(), device)
+def load_bundled(name: str, device: str = "auto") -> Model:
+    return Model(name, locate_model(name).read_bytes(), device)
 
 
 def download(address: str) -> Path:
@@ -34,10 +34,10 @@ def download(address: str) -> Path:
 
 
 def is_bundled(reference: ModelName) -> bool:
-    return isinstance(reference, str) and reference in bundled_names()
+    return isinstance(reference, str) and reference in list_bundled()
 
 
-def model_path(reference: ModelName) -> Path:
+def locate_model(reference: ModelName) -> Path:
     if is_bundled(reference):
         return WEIGHTS / f"{reference}.onnx"
     origin = os.fspath(reference)
@@ -48,9 +48,9 @@ def load_model(reference: ModelName, *tasks: str, device: str = "auto") -> Model
     """The model that `reference` names. Its task must be one of `tasks`, if any are given."""
     origin = os.fspath(reference)
     if is_bundled(reference):
-        model = bundled(origin, device)
+        model = load_bundled(origin, device)
     else:
-        path = model_path(reference)
+        path = locate_model(reference)
         with blame(origin, "cannot be read"):
             if not path.is_file():
                 raise FileError(origin, "is neither a model file nor a name that `mien models` lists")

@@ -11,7 +11,7 @@ from mien.editing.edits import EDIT_TASKS
 from mien.errors import MienError, UsageError
 from mien.web import preview
 from mien.web.markup import views
-from mien.web.runs import trained_models
+from mien.web.runs import list_models
 from mien.web.storage import Visitor
 from mien.web.widgets import JobPanel, Updates, Work, drop, kept, on, picker, reading, script, view
 
@@ -90,7 +90,7 @@ class EditTab:
     def offer(
         self, visitor: Visitor, moment: float, key: str, looks: list[str], faces: list[str], own: list[str]
     ) -> Updates:
-        titles = {name: name.capitalize() for name in self.bundled} | trained_models(visitor)
+        titles = {name: name.capitalize() for name in self.bundled} | list_models(visitor)
         titles |= {each: each.rpartition("/")[2] for each in own}
         titles |= {each: "Deleted" for each in looks if each not in titles}  # so that it can be switched off
         pictures, alert = {}, ""

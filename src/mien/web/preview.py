@@ -17,8 +17,8 @@ from PIL import Image
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FoundFaces, parse_face
-from mien.analysis.faceset import by_person, gather_tracks, identity_of
-from mien.core.face import SURE, Face, mean_face_framing
+from mien.analysis.faceset import average_identity, gather_tracks, group_by_person
+from mien.core.face import SURE, Face, frame_mean_face
 from mien.core.files import write_whole
 from mien.core.geometry import scaling, transform
 from mien.core.options import MOST_STRENGTH
@@ -33,12 +33,12 @@ from mien.media.canvas import Canvas
 from mien.media.credentials.manifest import Signer
 from mien.media.credentials.store import MEDIA_TYPES
 from mien.media.photo.reader import Page, Photo, read_photo
-from mien.media.sources import is_photo, media_kind
+from mien.media.sources import is_photo, read_kind
 from mien.model_files.session import Model
 from mien.model_files.store import load_model
 
 LONGEST_SIDE = 1280
-PORTRAIT = mean_face_framing(256, 2.0, outline=True)
+PORTRAIT = frame_mean_face(256, 2.0, outline=True)
 GLANCE_FRAMES, GLANCE_SECONDS, MOST_PEOPLE = 48, 6, 8
 
 
@@ -110,7 +110,7 @@ def read_frame(path: Path, moment: float) -> tuple[Canvas, float]:
 def load_scene(path: Path, moment: float) -> Scene:
     """`path` must not change while it is remembered; see `forget`."""
     profile = None
-    if is_photo(media_kind(path)):
+    if is_photo(read_kind(path)):
         photo = read_photo(path)
         frames = list(photo.frames())
         canvas = [frame for frame in frames if not frame.index or 0 < frame.time <= moment][-1].canvas
@@ -119,7 +119,7 @@ def load_scene(path: Path, moment: float) -> Scene:
     else:
         canvas, seconds = read_frame(path, moment)
     analyser, (width, height) = shared_analyser(), canvas.size_wh
-    faces = [analyser.identified(canvas, face) for face in analyser.faces(canvas) if face.confidence >= SURE]
+    faces = [analyser.identify(canvas, face) for face in analyser.faces(canvas) if face.confidence >= SURE]
     faces.sort(key=lambda face: face.box[0])
     portraits = [canvas.crop(PORTRAIT.matrix(face.landmarks), (PORTRAIT.size,) * 2, sharp=True) for face in faces]
     scale = min(LONGEST_SIDE / max(width, height), 1)
@@ -235,7 +235,7 @@ def narrow_edit(path: Path, marks: Sequence[Mark], folder: Path, copy: Path) -> 
 
 def name_result(source: Path) -> str:
     """In the source's own format, unless that would leave the credentials in a second file."""
-    kind = media_kind(source)
+    kind = read_kind(source)
     suffix = choose_suffix(source, kind) if kind in MEDIA_TYPES else ".png" if is_photo(kind) else ".mp4"
     return source.stem + MARK + suffix
 
@@ -243,10 +243,10 @@ def name_result(source: Path) -> str:
 def find_people(source: Path) -> list[Person]:
     """From a quick look through a file or a folder. The one seen most and largest comes first."""
     analyser, deadline = shared_analyser(), time.monotonic() + GLANCE_SECONDS
-    people = by_person(gather_tracks(source, analyser, PORTRAIT, no_progress, GLANCE_FRAMES, deadline), analyser)
+    people = group_by_person(gather_tracks(source, analyser, PORTRAIT, no_progress, GLANCE_FRAMES, deadline), analyser)
     offered = []
     for samples in people[:MOST_PEOPLE]:
-        typical = samples[int(np.argmax(np.array([each.identity for each in samples]) @ identity_of(samples)))]
+        typical = samples[int(np.argmax(np.array([each.identity for each in samples]) @ average_identity(samples)))]
         offered.append(Person(isolate_portrait(typical.crop), len(samples) / sum(map(len, people))))
     return offered
 

@@ -16,7 +16,7 @@ def portrait_file(entry: Path, side: str) -> Path:
     return entry / f"{SIDES[side]}.jpg"
 
 
-def title_of(entry: Path) -> str:
+def make_title(entry: Path) -> str:
     """The first file of each person, and when the run began."""
     names = (min(entry.glob(f"{folder}/*"), default=None) for folder in SIDES.values())
     return " and ".join(path.stem for path in names if path) + f", {made_at(entry):%H:%M}"
@@ -38,10 +38,10 @@ def command(entry: Path, minutes: float) -> list[object]:
     return [*words, *who, "-o", entry / "out", "--minutes", minutes, "--size", options["size"]]
 
 
-def trained_models(visitor: Visitor) -> dict[str, str]:
+def list_models(visitor: Visitor) -> dict[str, str]:
     """Titles, by key."""
     return {
-        visitor.key(model): f"{MODEL_TITLES[model.name]} ({title_of(entry)})"
+        visitor.key(model): f"{MODEL_TITLES[model.name]} ({make_title(entry)})"
         for entry in visitor.entries(RUNS)
         for model in sorted(entry.glob("out/*.onnx"))
         if model.name in MODEL_TITLES

@@ -12,7 +12,7 @@ from mien.training.settings import SWAP_SIZES
 from mien.web import preview
 from mien.web.edit import EditTab
 from mien.web.markup import views
-from mien.web.runs import MODEL_TITLES, SIDES, command, keep_options, portrait_file, title_of, trained_models
+from mien.web.runs import MODEL_TITLES, SIDES, command, keep_options, list_models, make_title, portrait_file
 from mien.web.storage import RUNS, Visitor
 from mien.web.widgets import Updates, drop, on, picker, reading, show_status, view
 
@@ -125,13 +125,13 @@ class TrainTab:
 
     @staticmethod
     def hand_over(tabs: gr.Tabs, edit: EditTab, visitor: Visitor, run: list[str]) -> Updates:
-        models = [key for key in trained_models(visitor) if key.startswith(f"{run[0]}/")]
+        models = [key for key in list_models(visitor) if key.startswith(f"{run[0]}/")]
         # With no face clicked, each direction of a swap finds its own person.
         return {tabs: gr.Tabs(selected="edit"), edit.looks: models, edit.faces: []}
 
     def shown(self, visitor: Visitor, run: list[str]) -> Updates:
         """The chosen run, or else the newest."""
-        titles = {visitor.key(entry): title_of(entry) for entry in visitor.entries(RUNS)}
+        titles = {visitor.key(entry): make_title(entry) for entry in visitor.entries(RUNS)}
         key = next((key for key in (*run, *titles) if key in titles), None)
         markup, active, models = "", False, {}
         if key:

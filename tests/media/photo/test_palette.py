@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from mien.media.photo.reader import Page, Photo
-from mien.media.photo.writer import photo_bytes
+from mien.media.photo.writer import serialise_photo
 
 
 def test_a_gif_keeps_the_few_pixels_of_a_blue_iris(astronaut):
@@ -15,7 +15,7 @@ def test_a_gif_keeps_the_few_pixels_of_a_blue_iris(astronaut):
     outline, face = np.array([[115, 70], [205, 70], [205, 175], [115, 175]]), np.s_[70:175, 115:205]
 
     def measure_error(page):
-        shown = Image.open(io.BytesIO(photo_bytes(Photo([page]), Path("face.gif")))).convert("RGB")
+        shown = Image.open(io.BytesIO(serialise_photo(Photo([page]), Path("face.gif")))).convert("RGB")
         return np.abs(np.array(shown, int) - pixels)
 
     favoured, plain = measure_error(Page(pixels, face=outline)), measure_error(Page(pixels))

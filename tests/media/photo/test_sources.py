@@ -9,7 +9,7 @@ from PIL import Image
 
 import mien
 from mien.media.photo.reader import read_photo
-from mien.media.sources import media_in, media_kind
+from mien.media.sources import list_media, read_kind
 
 HEADERS = {
     "a.CR2": b"II*\0\x10\0\0\0CR\x02\0",
@@ -54,9 +54,9 @@ def test_an_unreadable_subfolder_is_named(tmp_path, monkeypatch):
         return scan(path)
 
     monkeypatch.setattr(os, "scandir", refuse)
-    assert media_in(tmp_path) == [locked]
+    assert list_media(tmp_path) == [locked]
     with pytest.raises(mien.FileError, match="Permission denied"):
-        media_kind(locked)
+        read_kind(locked)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic", ".avif", ".gif", ".bmp"])
@@ -78,4 +78,4 @@ def test_a_damaged_heic_is_not_taken_for_a_video(astronaut, tmp_path):
     Image.fromarray(astronaut[:64, :64]).save(path := tmp_path / "damaged.heic")
     path.write_bytes(path.read_bytes().replace(b"pitm", b"free"))
     with pytest.raises(mien.FileError, match="damaged, or coded"):
-        media_kind(path)
+        read_kind(path)

@@ -8,7 +8,7 @@ from support import frame_times, landmarks, run_mien, shared, shown_frames, stat
 
 import mien
 from mien.analysis.analyser import FaceAnalyser
-from mien.core.face import Face, eye_distance
+from mien.core.face import Face, measure_eyes
 from mien.editing.edits import load_edits
 from mien.media.canvas import Canvas
 
@@ -17,13 +17,13 @@ LOOKS = ("smile", "neutral", "older", "younger", "feminine", "masculine")
 
 def mouth_width(picture):
     points = landmarks(picture)
-    return np.linalg.norm(points[48] - points[54]) / eye_distance(points)
+    return np.linalg.norm(points[48] - points[54]) / measure_eyes(points)
 
 
 def cheek_colour(picture):
     points = landmarks(picture)
     x, y = points[[2, 41, 31]].mean(axis=0).astype(int)
-    reach = int(eye_distance(points) / 10)
+    reach = int(measure_eyes(points) / 10)
     cheek = picture[y - reach : y + reach, x - reach : x + reach]
     return cv2.cvtColor(cheek / np.float32(255), cv2.COLOR_RGB2LAB).mean(axis=(0, 1))
 

@@ -8,7 +8,7 @@ from support import landmarks, run_mien, shared
 from training_support import format_pts
 
 import mien
-from mien.analysis.box_points import BoxFraming, zero_filled
+from mien.analysis.box_points import BoxFraming, crop_zero_filled
 from mien.core.face import MIRRORED
 from mien.core.geometry import transform
 from mien.datasets.portraits import read_portraits
@@ -39,7 +39,7 @@ def test_fans_crop_is_placed_as_published():
     assert transform(matrix, np.array([[145, 89.9], [45, -10.1], [245, 189.9]])) == pytest.approx(
         np.array([[127.5] * 2, [-0.5] * 2, [255.5] * 2])
     )
-    crop = zero_filled(Canvas.of(np.full((300, 300, 3), 200, np.uint8)), matrix, 256)
+    crop = crop_zero_filled(Canvas.of(np.full((300, 300, 3), 200, np.uint8)), matrix, 256)
     # The picture's top edge, at -0.5, falls 9.6 x 1.28 = 12.3 rows down.
     assert crop[:, 100, 0].tolist() == [0] * 12 + [200] * 244
 

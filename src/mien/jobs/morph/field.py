@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from mien.core.face import BROWS
-from mien.core.geometry import moved
+from mien.core.geometry import apply_flow
 
 GRID = 256
 STIFFNESS = 2e-5  # lets points that coincide, as closed lips do, be pulled apart
@@ -60,4 +60,4 @@ def unfold(field: np.ndarray, *shares: float) -> np.ndarray:
 def displace(plane: np.ndarray, field: np.ndarray) -> np.ndarray:
     """Each pixel of a square plane, taken from `field` away."""
     size = len(plane)
-    return moved(plane, [cv2.resize(field[..., axis] * np.float32(size), (size, size)) for axis in (0, 1)])
+    return apply_flow(plane, [cv2.resize(field[..., axis] * np.float32(size), (size, size)) for axis in (0, 1)])

@@ -10,14 +10,14 @@ import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile
-from mien.analysis.faceset import intended_face
-from mien.core.face import mean_face_framing
+from mien.analysis.faceset import choose_face
+from mien.core.face import frame_mean_face
 from mien.core.files import draft_of, whole_folder
-from mien.core.geometry import inverse, square_crop, transform
+from mien.core.geometry import invert, square_crop, transform
 from mien.core.options import MorphOptions
 from mien.core.settings import Progress
 from mien.core.system import core_count
-from mien.core.threads import in_order
+from mien.core.threads import map_in_order
 from mien.errors import FileError, UsageError, blame
 from mien.jobs.batch import Batch, Sharing
 from mien.jobs.inputs import Source, expand_folders, find_files, identify_people, open_photo
@@ -27,14 +27,14 @@ from mien.jobs.sink import load_signer
 from mien.media.credentials.manifest import Signer
 from mien.media.photo.metadata import Metadata
 from mien.media.photo.reader import MOST_PIXELS, Page, Photo
-from mien.media.photo.writer import PHOTO_SUFFIXES, in_srgb
-from mien.media.sources import is_photo, media_kind
+from mien.media.photo.writer import PHOTO_SUFFIXES, convert_to_srgb
+from mien.media.sources import is_photo, read_kind
 
 ANIMATIONS = (".gif", ".webp")
 MARGINS = np.linspace(2.6, 1.4, 25)  # the picture's side over the face's, widest first
 MOST_OVERHANG = 0.01  # of the side; beyond a photo's edge, its last pixels repeat
 CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]]) * (0.5 - MOST_OVERHANG)
-FACE_SPACE = mean_face_framing(1, 1.0, outline=True)
+FACE_SPACE = frame_mean_face(1, 1.0, outline=True)
 MIDDLE = np.array([0, -0.12])  # about the tip of the nose, in the face's space
 
 ToPlanes = Callable[[np.ndarray], Planes]  # from (size, size, 3) uint8 RGB
@@ -54,7 +54,7 @@ class Portrait:
 
     def find_widest_margin(self) -> float:
         for margin in MARGINS:
-            corners = transform(inverse(self.matrix(margin, 1)), CORNERS)
+            corners = transform(invert(self.matrix(margin, 1)), CORNERS)
             if np.all((corners >= -0.5) & (corners <= np.array(self.size_wh) - 0.5)):
                 break
         return float(margin)
@@ -87,15 +87,15 @@ class Morph:
             rgb = next(photo.frames()).canvas.crop(portrait.matrix(self.margin, size), (size, size), sharp=True)
             if (profile := photo.metadata.icc_profile) and photo.pages[0].pixels.shape[2] == 3:
                 with blame(str(portrait.source), "has a damaged colour profile", Exception):
-                    rgb = in_srgb(Photo([Page(rgb)], metadata=Metadata(icc_profile=profile))).pages[0].pixels
+                    rgb = convert_to_srgb(Photo([Page(rgb)], metadata=Metadata(icc_profile=profile))).pages[0].pixels
             return AlignedFace(to_planes(rgb), self.place_points(portrait))
 
-        return in_order(align, self.portraits, core_count(), 2)
+        return map_in_order(align, self.portraits, core_count(), 2)
 
     def draw_pictures(self, faces: Iterator[AlignedFace]) -> Iterator[tuple[Planes, int]]:
         """Each picture of the morph, and how many frames it stays."""
         steps = schedule_pictures(faces, len(self.portraits), self.options)
-        drawn = in_order(lambda step: (step[0].draw(step[1]), step[2]), steps, core_count(), 2 * core_count())
+        drawn = map_in_order(lambda step: (step[0].draw(step[1]), step[2]), steps, core_count(), 2 * core_count())
         with closing(drawn):
             for done, picture in enumerate(drawn, 1):
                 yield picture
@@ -132,15 +132,18 @@ class Morph:
         with whole_folder(output, self.inputs) as folder:
             frames = enumerate(self.draw_frames(self.align_faces(size)))
             files = ((Photo([Page(planes[0])]), folder / f"{number:05d}.png") for number, planes in frames)
-            for _ in in_order(lambda file: self.save(*file), files, core_count(), core_count()):
+            for _ in map_in_order(lambda file: self.save(*file), files, core_count(), core_count()):
                 pass
 
     def write_video(self, output: Path, size: int) -> None:
-        from mien.media.video.clip_writer import video_planes, write_clip
+        from mien.media.video.clip_writer import convert_to_planes, write_clip
         from mien.media.video.container import VIDEO_ERRORS
         from mien.media.video.encoders import VIDEO_SUFFIXES
 
-        wrapper, frames = VIDEO_SUFFIXES[output.suffix.lower()], self.draw_frames(self.align_faces(size, video_planes))
+        wrapper, frames = (
+            VIDEO_SUFFIXES[output.suffix.lower()],
+            self.draw_frames(self.align_faces(size, convert_to_planes)),
+        )
         with draft_of(output, self.inputs) as unsigned, draft_of(output) as signed:
             with blame(output, "cannot be written", *VIDEO_ERRORS):
                 write_clip(unsigned, wrapper, frames, size, self.options["fps"], self.options["quality"])
@@ -176,12 +179,12 @@ def morph_faces(given: Sequence[Source], output: Path, options: MorphOptions) ->
     read = lru_cache(2)(partial(open_photo, face_file=face_file))  # so that a pair is decoded once
 
     def find_portrait(source: Source, progress: Progress) -> Iterator[Portrait]:
-        if not is_photo(kind := media_kind(source) if isinstance(source, Path) else "PNG"):
+        if not is_photo(kind := read_kind(source) if isinstance(source, Path) else "PNG"):
             raise FileError(str(source), "is a video, and a morph is made from photos")
         photo, listed = read(source)
         canvas = next(photo.frames()).canvas
         faces = analyser.faces(canvas) if listed is None else listed.get(0, [])
-        face = intended_face(Path(str(source)), canvas, faces, analyser, only)
+        face = choose_face(Path(str(source)), canvas, faces, analyser, only)
         yield Portrait(source, kind, face.landmarks, canvas.size_wh)
 
     portraits = list(batch.run(find_portrait, sources, Sharing("Finding faces", core_count())))

@@ -23,7 +23,7 @@ from mien.media.credentials.store import MEDIA_TYPES, OPAQUE, SETTINGS, name_sid
 from mien.media.photo.jpeg import allow_for_manifest
 from mien.media.photo.metadata import ALTERED_BY_MODEL
 from mien.media.photo.reader import Photo
-from mien.media.photo.writer import PHOTO_SUFFIXES, photo_bytes
+from mien.media.photo.writer import PHOTO_SUFFIXES, serialise_photo
 
 Source = tuple[Path, str]  # an input, and its kind
 
@@ -133,7 +133,7 @@ class Signer:
             own.unlink(missing_ok=True)  # it signed the file that was replaced
 
     def publish_photo(self, photo: Photo, path: Path, quality: int | None, sources: Sequence[Source]) -> None:
-        self.publish_content(photo_bytes(photo, path, quality), path, sources)
+        self.publish_content(serialise_photo(photo, path, quality), path, sources)
 
     def publish_content(self, content: bytes, path: Path, sources: Sequence[Source]) -> None:
         def measure_signed() -> int:

@@ -9,7 +9,7 @@ import av
 import cv2
 import numpy as np
 
-from mien.media.colours import BT601, BT709, BT2020, video_colours
+from mien.media.colours import BT601, BT709, BT2020, choose_video_colours
 from mien.media.photo.boxes import Container, Item, encode_container, read_container
 from mien.media.photo.heif import ALPHA, NCLX, get_property, get_role, pick_properties
 
@@ -36,7 +36,7 @@ def decode_tile(tile: Item, nclx: bytes, grey: bool) -> np.ndarray:
     if matrix == IDENTITY and len(planes) == 3:
         rgb = samples[..., [2, 0, 1]] * (255 / (2**bits - 1))
     else:
-        colours = video_colours(len(planes), bits, shares, bool(full_range), 0)
+        colours = choose_video_colours(len(planes), bits, shares, bool(full_range), 0)
         rgb = np.atleast_3d(cv2.transform(samples, colours.decoding))[..., : len(planes)]
     return np.rint(rgb * 257).clip(0, 65535).astype(np.uint16)
 
@@ -67,7 +67,7 @@ def encode_item(samples: np.ndarray, code_points: tuple[int, int], quality: int)
     height, width = samples.shape[:2]
     rgb = np.broadcast_to(samples, (height, width, 3)) / np.float32(257)
     frame = av.VideoFrame(width, height, "yuv420p10le")
-    planes = cv2.split(cv2.transform(rgb, video_colours(3, BITS, BT601, True, 0).encoding))
+    planes = cv2.split(cv2.transform(rgb, choose_video_colours(3, BITS, BT601, True, 0).encoding))
     for target, plane in zip(view_planes(frame), planes, strict=True):
         target[:] = np.rint(cv2.resize(plane, target.shape[::-1], interpolation=cv2.INTER_AREA)).clip(0, 2**BITS - 1)
     with av.open(file := io.BytesIO(), "w", "avif") as output:

@@ -13,7 +13,7 @@ from mien.media.photo.writer import make_image
 Picture = np.ndarray | Image.Image
 
 
-def photo_of(picture: Picture) -> Photo:
+def wrap_picture(picture: Picture) -> Photo:
     """A copy, upright."""
     if isinstance(picture, Image.Image):
         if picture.mode in ("I", "F", "LAB") or not 0 < picture.width * picture.height <= MOST_PIXELS:
@@ -32,7 +32,7 @@ def photo_of(picture: Picture) -> Photo:
     return Photo([page], metadata=metadata, bits=page.pixels.itemsize * 8)
 
 
-def picture_like(given: Picture, photo: Photo) -> Picture:
+def unwrap_picture(given: Picture, photo: Photo) -> Picture:
     if isinstance(given, np.ndarray):
         samples = photo.pages[0].samples
         return samples.reshape(*samples.shape[:2], *given.shape[2:])

@@ -25,7 +25,7 @@ from mien.media.photo.unsupported import refuse_unsupported
 
 MOST_PIXELS = 300_000_000  # over all the frames of an animation
 STRIP_PIXELS = 2**17
-FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
+PHOTO_FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "TIFF", "BMP", "GIF")
 DECODING_ERRORS = (Exception,)  # on a damaged file, decoders raise errors of every kind
 # Signs of what a file holds beside its picture. Each begins with fixed bytes, which are quick to search for.
 EXTRAS = {"motion clip": rb"ftyp(mp4[12]|isom|iso[2-9]|qt  )", "depth map": rb"epth(map|Map|Data)"}
@@ -79,7 +79,7 @@ class Photo:
             yield Frame(Canvas.of(page.pixels, self.turn, self.transfer), index, milliseconds / 1000)
             milliseconds += page.milliseconds
 
-    def enlarged(self, scale: int, fill: Fill, name: Path | str) -> "Photo":
+    def enlarge(self, scale: int, fill: Fill, name: Path | str) -> "Photo":
         if sum(np.prod(page.pixels.shape[:2]) for page in self.pages) * scale**2 > MOST_PIXELS:
             raise FileError(name, f"would be over the limit of {MOST_PIXELS // 10**6} megapixels at {scale}x")
         pages = []
@@ -108,12 +108,12 @@ def too_large(path: Path) -> FileError:
     return FileError(path, f"is over the limit of {MOST_PIXELS // 10**6} megapixels")
 
 
-def photo_format(path: Path) -> str | None:
+def read_photo_format(path: Path) -> str | None:
     """By content, whatever the name says."""
     with decoding(path):
         refuse_unsupported(path)
         try:
-            with Image.open(path, formats=FORMATS) as image:
+            with Image.open(path, formats=PHOTO_FORMATS) as image:
                 return "JPEG" if image.format == "MPO" else image.format
         except UnidentifiedImageError:
             # FFmpeg would take it for a video, of one tile or of its thumbnail.
@@ -246,7 +246,7 @@ def read_photo(path: Path) -> Photo:
     with decoding(path):
         refuse_unsupported(path)
         content = path.read_bytes()
-        with Image.open(io.BytesIO(content), formats=FORMATS) as image:
+        with Image.open(io.BytesIO(content), formats=PHOTO_FORMATS) as image:
             kind = "JPEG" if image.format == "MPO" else str(image.format)
             container = read_container(content) if kind in ("HEIF", "AVIF") else None
             numbers, loop = list_pages(image, content), image.info.get("loop")

@@ -13,7 +13,7 @@ from PIL import Image, ImageCms
 from PIL.ExifTags import Base
 
 from mien.errors import FileError, blame
-from mien.media.colours import HLG, PQ, photo_colours
+from mien.media.colours import HLG, PQ, choose_photo_colours
 from mien.media.photo.heif import finish_file
 from mien.media.photo.jpeg import encode_jpeg
 from mien.media.photo.metadata import split_png
@@ -81,7 +81,7 @@ def make_image(page: Page) -> Image.Image:
     return Image.fromarray(samples[..., 0] if samples.shape[2] == 1 else samples)
 
 
-def in_srgb(photo: Photo) -> Photo:
+def convert_to_srgb(photo: Photo) -> Photo:
     """For a format that cannot hold the picture's profile, or the kind of pixel that it describes."""
     pages, profile = [], photo.metadata.icc_profile
     for page in photo.pages:
@@ -103,10 +103,10 @@ def reduce_depth(photo: Photo) -> Photo:
 def tone_map(photo: Photo) -> Photo:
     """From PQ or HLG to 8-bit sRGB."""
     first = photo.pages[0].pixels
-    colours = photo_colours(first.shape[2], np.iinfo(first.dtype).max, photo.transfer)
+    colours = choose_photo_colours(first.shape[2], np.iinfo(first.dtype).max, photo.transfer)
     pages = [replace(page, pixels=colours.to_rgb(page.pixels), original=None) for page in photo.pages]
     metadata = replace(photo.metadata, icc_profile=make_coded_profile(photo.metadata.code_points or (1, 13)))
-    return in_srgb(reduce_depth(replace(photo, pages=pages, metadata=metadata)))
+    return convert_to_srgb(reduce_depth(replace(photo, pages=pages, metadata=metadata)))
 
 
 def fit_colours(photo: Photo, kind: str, path: Path) -> Photo:
@@ -124,7 +124,7 @@ def fit_colours(photo: Photo, kind: str, path: Path) -> Photo:
     loses_profile = kind in HOLD_NO_METADATA or (channels == 1 and kind == "WEBP")
     if (channels == 4 and kind not in HOLD_INK) or (metadata.icc_profile and loses_profile):
         log.warning("%s: colours are converted to sRGB, which %s can hold", path, kind)
-        return in_srgb(photo)
+        return convert_to_srgb(photo)
     # The tags that implied the profile are enough where they were, or where code points can be written.
     is_coded = kind in HOLD_HDR and metadata.code_points and 2 not in metadata.code_points
     if metadata.profile_is_implied and (kind == photo.format or is_coded):
@@ -241,7 +241,7 @@ def encode_photo(photo: Photo, kind: str, quality: int | None) -> bytes:
     return finish_file(content, kind, metadata, photo.gain_map, FAST_CODING[kind]) if kind in FAST_CODING else content
 
 
-def photo_bytes(photo: Photo, path: Path, quality: int | None = None) -> bytes:
+def serialise_photo(photo: Photo, path: Path, quality: int | None = None) -> bytes:
     """The content of a file in the format that `path`'s suffix names."""
     kind = PHOTO_SUFFIXES[path.suffix.lower()]
     with blame(path, f"cannot be written as {kind}", *DECODING_ERRORS):

@@ -8,7 +8,7 @@ import av
 import cv2
 import numpy as np
 
-from mien.media.colours import BT709, video_colours
+from mien.media.colours import BT709, choose_video_colours
 from mien.media.video.encoders import make_quality_options
 from mien.media.video.formats import OutputFormat
 from mien.media.video.reader import view_planes
@@ -16,8 +16,8 @@ from mien.media.video.reader import view_planes
 BT709_CODE, SRGB_CODE, LIMITED_RANGE = 1, 13, 1
 
 
-def video_planes(rgb: np.ndarray) -> list[np.ndarray]:
-    samples = cv2.transform(rgb, video_colours(3, 8, BT709, False, BT709_CODE).encoding)
+def convert_to_planes(rgb: np.ndarray) -> list[np.ndarray]:
+    samples = cv2.transform(rgb, choose_video_colours(3, 8, BT709, False, BT709_CODE).encoding)
     luma, *chroma = cv2.split(samples)
     return [luma, cv2.resize(cv2.merge(chroma), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)]
 
@@ -30,7 +30,7 @@ def write_clip(
     fps: float,
     quality: int | None,
 ) -> None:
-    """`pictures` are as `video_planes` gives them."""
+    """`pictures` are as `convert_to_planes` gives them."""
     encoder, options = target.pictures[0], {"movflags": "+faststart"} if target.is_quicktime else {}
     with av.open(f"file:{path}", "w", target.muxer, container_options=options) as output:
         stream = output.add_stream(

@@ -24,11 +24,11 @@ def open_container(path: Path) -> InputContainer:
         return av.open(f"file:{path}", options=options, **EXACT_TAGS)
 
 
-def kind_of(container: InputContainer) -> str:
+def name_container(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
-def picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
+def find_picture_stream(container: InputContainer, path: Path) -> av.VideoStream:
     streams = [stream for stream in container.streams.video if not stream.disposition & Disposition.attached_pic]
     if not streams:
         raise FileError(path, "holds no picture")
@@ -52,7 +52,7 @@ def find_clock_origin(container: InputContainer) -> Fraction:
 def skip_others(container: InputContainer, streams: Sequence[Stream], *, keyframes_only: bool = False) -> None:
     """Have a file with an index pass over all other packets unread."""
     wanted = {stream.index: Discard.nonkey if keyframes_only else Discard.default for stream in streams}
-    for stream in container.streams if kind_of(container) in INDEXED else ():
+    for stream in container.streams if name_container(container) in INDEXED else ():
         stream.discard = wanted.get(stream.index, Discard.all)
 
 

@@ -18,7 +18,7 @@ from mien.core.geometry import Size
 from mien.core.settings import Encoding, check_choice
 from mien.core.system import core_count
 from mien.errors import FileError, MienError, blame
-from mien.media.video.container import VIDEO_ERRORS, kind_of, read_first_packet
+from mien.media.video.container import VIDEO_ERRORS, name_container, read_first_packet
 from mien.media.video.display import copy_display_hints, read_mastering_display
 from mien.media.video.formats import H26X, MASTERING, QUICKTIME_MASTERING, VIDEO_SUFFIXES, VP9, OutputFormat
 from mien.media.video.pyav import find_field_order
@@ -82,7 +82,7 @@ def list_mastering_codecs(target: OutputFormat, video: Video, size_wh: Size) -> 
     if video.codec not in MASTERING or not target.mastering:
         return
     own = "prores_ks" if video.codec == "prores" else video.codec
-    played = target.muxer != "mov" or video.codec in QUICKTIME_MASTERING or kind_of(video.container) == "mov"
+    played = target.muxer != "mov" or video.codec in QUICKTIME_MASTERING or name_container(video.container) == "mov"
     if played and own not in ("rawvideo", "jpeg2000", "apv"):  # which FFmpeg cannot write as they came
         yield from (match(own, options) for options in list_profiles(video))
     yield match(target.mastering, {})
@@ -116,7 +116,7 @@ def list_layouts(target: OutputFormat, video: Video) -> Iterator[tuple[Layout, b
     exact = [own, replace(own, chroma="444"), Layout(10, "444", own.alpha)]
     exact += [replace(each, alpha=False) for each in exact]
     # System players take only 4:2:0. Those of Matroska take anything, as do whichever played a source of this kind.
-    same_kind = target.is_quicktime == (kind_of(video.container) == "mov")
+    same_kind = target.is_quicktime == (name_container(video.container) == "mov")
     if target.muxer == "matroska" or (same_kind and video.codec in map(name_codec, target.pictures)):
         yield from ((layout, False) for layout in exact)
     if own.alpha:

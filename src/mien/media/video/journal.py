@@ -22,12 +22,12 @@ FIELDS = struct.Struct("<qqq??")  # pts, dts, duration, keyframe, and whether an
 PacketRow = tuple[int, int, int, bool, bytes]  # pts, dts, duration, keyframe, content
 
 
-def row_of(packet: av.Packet) -> PacketRow:
+def pack_packet(packet: av.Packet) -> PacketRow:
     assert packet.pts is not None and packet.dts is not None
     return packet.pts, packet.dts, packet.duration or 0, packet.is_keyframe, bytes(packet)
 
 
-def packet_of(row: PacketRow) -> av.Packet:
+def unpack_packet(row: PacketRow) -> av.Packet:
     pts, dts, duration, keyframe, content = row
     packet = av.Packet(len(content))
     packet.update(content)
@@ -76,10 +76,10 @@ class Journal:
 
     def packets(self) -> Iterator[av.Packet]:
         """Those that were kept. They are read before any is added."""
-        return (packet_of(row) for _, row, _ in self.read_records())
+        return (unpack_packet(row) for _, row, _ in self.read_records())
 
     def add(self, packet: av.Packet, edited: bool) -> None:
-        *fields, content = row_of(packet)
+        *fields, content = pack_packet(packet)
         record = FIELDS.pack(*fields, edited) + content
         self.file.write(FRAMING.pack(len(record), zlib.crc32(record)) + record)
         if packet.is_keyframe and self.count:

@@ -18,16 +18,16 @@ from av.container import InputContainer
 
 from mien.core.geometry import Size, scaling, translation
 from mien.errors import FileError, blame
-from mien.media.canvas import Canvas, Fill, Frame, Plane, upright_view
-from mien.media.colours import BT601, BT709, BT2020, video_colours
+from mien.media.canvas import Canvas, Fill, Frame, Plane, orient_view
+from mien.media.colours import BT601, BT709, BT2020, choose_video_colours
 from mien.media.video.container import (
     INDEXED,
     MOST_FRAME_PIXELS,
     VIDEO_ERRORS,
+    find_picture_stream,
     is_broadcast,
-    kind_of,
+    name_container,
     open_container,
-    picture_stream,
     read_packets,
 )
 from mien.media.video.formats import MASTERING
@@ -78,7 +78,7 @@ def find_layout(pixel_format: str) -> Layout:
 def build_plane_views(
     size_wh: Size, chroma: str, turn: tuple[int, ...], aspect: float
 ) -> tuple[list[np.ndarray], Size]:
-    to_luma, shown_wh = upright_view(size_wh, np.reshape(turn, (2, 2)), aspect)
+    to_luma, shown_wh = orient_view(size_wh, np.reshape(turn, (2, 2)), aspect)
     across, down = {"420": (2, 2), "422": (2, 1), "444": (1, 1)}[chroma]
     # Chroma samples sit on the left luma column of their pair.
     to_chroma = translation(0.25 * (across - 1), 0) @ scaling(1 / across, 1 / down) @ to_luma
@@ -107,7 +107,7 @@ class Video:
     def __init__(self, path: Path, scale: int = 1) -> None:
         self.path, self.scale = path, scale
         self.container = open_container(path)
-        self.stream = picture_stream(self.container, path)
+        self.stream = find_picture_stream(self.container, path)
         self.codec, self.decoder = self.stream.codec_context.codec.canonical_name, open_decoder(self.stream)
         self.time_base = to_fraction(self.stream.time_base, Fraction(1, 90000))
         self.rate = to_fraction(self.stream.guessed_rate, Fraction(25))
@@ -115,13 +115,13 @@ class Video:
         self.reached = 0.0
         entries = self.stream.index_entries
         if (
-            kind_of(self.container) == "mov"
+            name_container(self.container) == "mov"
             and len(entries)
             and entries[-1].pos + entries[-1].size > path.stat().st_size
         ):
             raise FileError(path, "is cut short: its last frames are missing")
         with blame(path, "cannot be decoded", *VIDEO_ERRORS), open_container(path) as container:
-            decoder = open_decoder(picture_stream(container, path))
+            decoder = open_decoder(find_picture_stream(container, path))
             first = next(self.decode(container, decoder), None)
             self.coded_aspect = to_fraction(decoder.sample_aspect_ratio)
         if first is None:
@@ -147,7 +147,9 @@ class Video:
         turn = (a or 1, 0, 0, d or 1) if abs(a) >= abs(b) else (0, c or 1, b, 0)
         self.turn, self.output_wh = tuple(np.sign(turn).tolist()), self.scale_size(self.size_wh)
         shares = LUMA_SHARES.get(self.first.colorspace, BT709 if min(self.size_wh) > 576 else BT601)
-        self.colours = video_colours(3, self.layout.bits, shares, self.first.color_range == FULL_RANGE, first.color_trc)
+        self.colours = choose_video_colours(
+            3, self.layout.bits, shares, self.first.color_range == FULL_RANGE, first.color_trc
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -182,7 +184,7 @@ class Video:
             return frame
         return frame.reformat(format=self.layout.name)
 
-    def enlarged(self, frame: VideoFrame, fill: Fill) -> VideoFrame:
+    def enlarge(self, frame: VideoFrame, fill: Fill) -> VideoFrame:
         small = frame.decoded
         assert small is not None
         large = small.reformat(*self.scale_size((small.width, small.height)), interpolation="BICUBIC")  # tags, alpha
@@ -254,7 +256,7 @@ class Video:
     def frames(self, start: float = -math.inf, end: float = math.inf, *, numbered: bool = True) -> Iterator[VideoFrame]:
         """Those shown from `start` up to `end`, once. Unless they must be `numbered`, earlier ones are not decoded."""
         with blame(self.path, "cannot be decoded", *VIDEO_ERRORS):
-            if start > SEEK_MARGIN and not numbered and kind_of(self.container) in INDEXED:
+            if start > SEEK_MARGIN and not numbered and name_container(self.container) in INDEXED:
                 self.seek(int((start - SEEK_MARGIN) / self.time_base), self.stream)
             for index, frame in enumerate(self.decode(self.container, self.decoder)):
                 time = float(frame.pts * self.time_base)  # type: ignore[operator]
@@ -290,5 +292,5 @@ class Video:
 
     def check_whole(self) -> None:
         promised = self.seconds or 0
-        if kind_of(self.container) in ("matroska", "flv") and self.reached < promised - MOST_MISSING_SECONDS:
+        if name_container(self.container) in ("matroska", "flv") and self.reached < promised - MOST_MISSING_SECONDS:
             raise FileError(self.path, f"is cut short: it ends at {self.reached:.1f} s of {promised:.1f} s")

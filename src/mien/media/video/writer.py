@@ -17,7 +17,7 @@ from mien.core.settings import Encoding
 from mien.media.video.container import VIDEO_ERRORS, find_clock_origin, open_container
 from mien.media.video.encoders import add_picture_stream
 from mien.media.video.formats import VIDEO_SUFFIXES, VP9, OutputFormat
-from mien.media.video.journal import Journal, packet_of, row_of
+from mien.media.video.journal import Journal, pack_packet, unpack_packet
 from mien.media.video.pyav import EXACT_TAGS, rescale
 from mien.media.video.reader import Video, VideoFrame, find_layout
 from mien.media.video.side_streams import (
@@ -50,16 +50,16 @@ def make_muxer_options(target: OutputFormat, video: Video, tags: dict[str, str])
 
 def pack_alpha(packet: av.Packet) -> av.Packet:
     """VP9's alpha is side data. Within the packet's own bytes, it passes through journals and between machines."""
-    pts, dts, duration, keyframe, colour = row_of(packet)
-    return packet_of(
+    pts, dts, duration, keyframe, colour = pack_packet(packet)
+    return unpack_packet(
         (pts, dts, duration, keyframe, colour + bytes(packet.get_sidedata(ALPHA)) + len(colour).to_bytes(4))
     )
 
 
 def unpack_alpha(packet: av.Packet) -> av.Packet:
-    pts, dts, duration, keyframe, content = row_of(packet)
+    pts, dts, duration, keyframe, content = pack_packet(packet)
     size = int.from_bytes(content[-4:])
-    packet, alpha = packet_of((pts, dts, duration, keyframe, content[:size])), content[size:-4]
+    packet, alpha = unpack_packet((pts, dts, duration, keyframe, content[:size])), content[size:-4]
     side_data = PacketSideData(packet_sidedata_type_from_literal(ALPHA), len(alpha))  # type: ignore[call-arg]
     side_data.update(alpha)
     packet.set_sidedata(side_data)

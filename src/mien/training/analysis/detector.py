@@ -13,7 +13,7 @@ from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
 from mien.datasets.wider import Scene
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.analysis.detector_net import STRIDE, DetectorNet
 from mien.training.blocks import to_channels_last
 from mien.training.cards import make_card
@@ -128,7 +128,7 @@ class DetectorRecipe(Recipe):
                 x, y, width, height, cos, sin = shapes.reshape(-1, 6)[cell].tolist()
                 box = (CELL_CENTRES[cell, 0] + (x, y)).tolist(), (width, height), math.degrees(math.atan2(sin, cos))
                 cv2.polylines(tile, [cv2.boxPoints(box).astype(np.int32)], True, (0, 255, 0))
-        return contact_sheet(tiles, 8)
+        return make_contact_sheet(tiles, 8)
 
     def export(self) -> dict[str, Export]:
         data, defaults = f"{self.pool.photo_count} labelled photos", {"threshold": THRESHOLD}

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.core.geometry import square_crop, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.photos import read_people_faces
 from mien.errors import FileError
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.analysis.dlib_teacher import DlibTeacher
 from mien.training.analysis.identity_net import DIMENSIONS, SIZE, IdentityNet
 from mien.training.blocks import to_channels_last
@@ -24,7 +24,7 @@ from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe
 from mien.training.settings import TrainSettings
 
-FRAMING = mean_face_framing(SIZE, 1.2, outline=False)
+FRAMING = frame_mean_face(SIZE, 1.2, outline=False)
 BORDER = 8
 KEPT = SIZE + 2 * BORDER
 HOLD_OUT_EVERY, MOST_HELD_OUT = 40, 3200  # people, and photos
@@ -143,7 +143,7 @@ class IdentityRecipe(Recipe):
     def preview(self) -> np.ndarray:
         cosines = self.compare_held_out(200)
         nearest = np.argsort(-cosines[:: len(cosines) // 16 + 1], axis=1)[:, :4]
-        return contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
+        return make_contact_sheet(list(self.held_out.numpy(force=True)[nearest.T.ravel()]), len(nearest))
 
     def export(self) -> dict[str, Export]:
         description, sets = "Tells whether two faces are the same person's", ("CelebA", "CelebA-HQ", "CFP")

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, pose_of, roll_of
-from mien.core.geometry import enclosing_square, square_crop, transform, translation, warp
+from mien.core.face import JAW, LEFT_EYE, MIRRORED, RIGHT_EYE, estimate_pose, estimate_roll
+from mien.core.geometry import fit_square, square_crop, transform, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import hold_out
@@ -33,15 +33,15 @@ RIGHT_HALF = np.r_[9:17, 22:27, 34:36, 42:48, 52:57, 63:66]
 
 
 def crop_upright(image: np.ndarray, points: np.ndarray, size: int = KEPT_SIZE, margin: float = KEPT_MARGIN) -> Labelled:
-    roll = roll_of(points)
-    centre, side = enclosing_square(points, roll)
+    roll = estimate_roll(points)
+    centre, side = fit_square(points, roll)
     matrix = square_crop(centre, side * margin, roll, size)
     return warp(image, matrix, (size, size), sharp=True), transform(matrix, points)
 
 
 def find_hidden(points: np.ndarray) -> np.ndarray:
     """The indices of those that are turned away from the viewer."""
-    yaw = pose_of(points)["yaw"]
+    yaw = estimate_pose(points)["yaw"]
     if abs(yaw) < TURNED_DEGREES:
         return RIGHT_HALF[:0]
     return RIGHT_HALF if yaw > 0 else MIRRORED[RIGHT_HALF]

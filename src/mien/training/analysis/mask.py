@@ -10,16 +10,16 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.core.geometry import square_crop, translation, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import hold_out
 from mien.datasets.occluders import Layer, cut_out, draw_hand, draw_object, occlude
 from mien.datasets.parsing import list_label_maps, mask_face, read_labels
-from mien.datasets.photos import main_landmarks, read_photos
+from mien.datasets.photos import find_landmarks, read_photos
 from mien.errors import FileError
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.analysis.mask_net import SIZE, MaskNet
 from mien.training.blocks import to_channels_last
 from mien.training.cards import make_card
@@ -28,7 +28,7 @@ from mien.training.processor import autocast
 from mien.training.recipe import Export, Losses, Recipe, collate
 from mien.training.settings import TrainSettings
 
-FRAMING = mean_face_framing(SIZE, 1.4, outline=True)
+FRAMING = frame_mean_face(SIZE, 1.4, outline=True)
 BORDER = 32  # kept round each face, as room to move
 KEPT = SIZE + 2 * BORDER
 
@@ -38,7 +38,7 @@ def cut_layers(analyser: FaceAnalyser, image: np.ndarray, label_map: Path) -> tu
     labels = read_labels(label_map, image.shape[1::-1])
     if labels.max() == 255:
         return [], cut_out(image, (labels > 127).astype(np.uint8))
-    if (landmarks := main_landmarks(image, analyser)) is None:
+    if (landmarks := find_landmarks(image, analyser)) is None:
         return [], []
     matrix = translation(BORDER, BORDER) @ FRAMING.matrix(landmarks)
     return [(warp(image, matrix, (KEPT, KEPT)), warp(mask_face(labels), matrix, (KEPT, KEPT)))], []
@@ -96,7 +96,7 @@ class MaskRecipe(Recipe):
         images = self.held_out[0][:32]
         kept = (1 - self.net(images).numpy(force=True)[..., None]) * 0.5
         tiles = (images.numpy(force=True) * (1 - kept) + kept * [0, 60, 255]).astype(np.uint8)
-        return cv2.resize(contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
+        return cv2.resize(make_contact_sheet(list(tiles), 8), None, fx=1.5, fy=1.5)
 
     def export(self) -> dict[str, Export]:
         description = "Tells bare face from hair, hands, glasses and whatever else is in front of it"

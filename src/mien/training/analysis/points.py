@@ -10,9 +10,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch import nn
 
-from mien.core.face import face_span
+from mien.core.face import measure_span
 from mien.core.geometry import scaling, transform
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.recipe import Recipe
 
 TILE, CASES = 256, 4
@@ -76,7 +76,7 @@ class PointsRecipe(Recipe):
         return torch.cat([self.predict(part) for part in crops.split(8)]).numpy(force=True)
 
     def measure_units(self, true: np.ndarray) -> np.ndarray:
-        return face_span(true)
+        return measure_span(true)
 
     def measure_errors(self, found: np.ndarray) -> np.ndarray:
         true = np.stack([each[1] for each in self.held_out])
@@ -87,7 +87,7 @@ class PointsRecipe(Recipe):
 
     def preview(self) -> np.ndarray:
         cases = zip(self.held_out, self.find_points(2 * CASES), strict=False)
-        return contact_sheet([draw_points(*each[:2], found) for each, found in cases], CASES)
+        return make_contact_sheet([draw_points(*each[:2], found) for each, found in cases], CASES)
 
     def draw_figures(self) -> dict[str, np.ndarray]:
         errors, rng = self.measure_errors(found := self.find_points()), np.random.default_rng(0)
@@ -98,9 +98,9 @@ class PointsRecipe(Recipe):
         inputs = [draw_points(*self.sample(rng)) for _ in range(2 * CASES)]
         filters = "Learned filters: each convolution's first few, with three of its inputs as red, green and blue"
         return {
-            "Training inputs, augmented, with their true points": contact_sheet(inputs, CASES),
-            "Best validation cases": contact_sheet(best, CASES),
-            "Worst validation cases": contact_sheet(worst, CASES),
+            "Training inputs, augmented, with their true points": make_contact_sheet(inputs, CASES),
+            "Best validation cases": make_contact_sheet(best, CASES),
+            "Worst validation cases": make_contact_sheet(worst, CASES),
             "Cumulative error": plot_errors(errors, self.unit),
             filters: draw_filters(self.net),
         }

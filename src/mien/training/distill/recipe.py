@@ -21,7 +21,7 @@ from mien.errors import FileError
 from mien.exporting.difference import PICTURES, Answer, Difference, composite, resize, to_decibels
 from mien.exporting.examples import Example, make_feed, run_example
 from mien.exporting.graphs import count_macs, parse_graph
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.model_files.store import load_model
 from mien.training.blocks import to_channels_last
 from mien.training.distill.nets import PORTRAIT_PACE, SIZE_STEP, FaceStudent, PortraitStudent, UpscalerStudent
@@ -177,7 +177,7 @@ class DistillRecipe(Recipe):
         for answers in (self.expected, self.predict(examples)):
             rows += [composite(example.crop, answer) for example, answer in zip(examples, answers, strict=False)]
         side = max(len(examples[0].crop), SHORTEST)
-        return contact_sheet([resize(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
+        return make_contact_sheet([resize(each, side).clip(0, 255).astype(np.uint8) for each in rows], len(examples))
 
     def export(self) -> dict[str, Export]:
         own = self.teacher.card

@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from torch import nn
 
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.core.settings import Progress
 from mien.datasets.attributes import split_by
 from mien.datasets.faces import hold_out_few, read_faces
@@ -15,8 +15,8 @@ from mien.training.recipe import Export, Recipe
 from mien.training.settings import LookSettings
 from mien.training.warm_start import ModelWeights
 
-FRAMING = mean_face_framing(128, 1.45, outline=True)
-FURTHEST_YAW = 37  # as `pose_of` reads a profile
+FRAMING = frame_mean_face(128, 1.45, outline=True)
+FURTHEST_YAW = 37  # as `estimate_pose` reads a profile
 FILE_STEMS = ("a-to-b", "b-to-a")
 
 

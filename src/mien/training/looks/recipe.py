@@ -11,7 +11,7 @@ from mien.core.face import LEFT_EYE, RIGHT_EYE
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.editing.blend import apply_patch, confine_patch, feather_edge, movable_area
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.blocks import to_channels_last
 from mien.training.looks.domains import FILE_STEMS, DomainsRecipe
 from mien.training.looks.net import SEEN_COLUMNS, SEEN_ROWS, SIZE, Direction, LookCritic, LookNet, Retouch, upsample
@@ -143,7 +143,7 @@ class LookRecipe(DomainsRecipe):
         for direction, samples in enumerate(self.held_out):
             for row in ([each.crop for each in samples[:10]], list(self.edit_held_out(direction, 10))):
                 rows += (row * 10)[:10]
-        return contact_sheet(rows, 10)
+        return make_contact_sheet(rows, 10)
 
     def build_direction(self, direction: int) -> Direction:
         return Direction(self.look, direction, self.emphasis)

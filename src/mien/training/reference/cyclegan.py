@@ -11,7 +11,7 @@ from torch.nn.functional import l1_loss
 from mien.analysis.faceset import Sample
 from mien.core.settings import Progress
 from mien.errors import UsageError
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.critics import patch_critic
 from mien.training.looks.domains import DomainsRecipe
 from mien.training.losses import PerceptualLoss, lsgan_loss
@@ -97,7 +97,7 @@ class CycleganRecipe(DomainsRecipe):
     def preview(self) -> np.ndarray:
         reals = [stack_planes(samples[:1]) for samples in self.held_out]
         pictures = torch.cat([view for side, real in enumerate(reals) for view in (real, *self.translate(real, side))])
-        return contact_sheet(list(from_signed(pictures).byte().numpy(force=True)), 4)
+        return make_contact_sheet(list(from_signed(pictures).byte().numpy(force=True)), 4)
 
     def build_direction(self, direction: int) -> Translation:
         return Translation(self.generators[direction])

@@ -14,8 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.box_points import BOX_ARCH, BoxFraming, zero_filled
-from mien.core.face import MIRRORED, box_around, eye_distance
+from mien.analysis.box_points import BOX_ARCH, BoxFraming, crop_zero_filled
+from mien.core.face import MIRRORED, fit_box, measure_eyes
 from mien.core.geometry import scaling, square_crop, transform, translation, warp
 from mien.core.settings import Progress
 from mien.datasets.faces import hold_out
@@ -88,11 +88,11 @@ def augment_example(example: Example, method: Method, order: np.ndarray, rng: np
 
 def find_box(canvas: Canvas, portrait: Portrait, analyser: FaceAnalyser) -> np.ndarray:
     if len(portrait.landmarks) == 68:
-        return box_around(portrait.landmarks)
+        return fit_box(portrait.landmarks)
     if not (faces := analyser.faces(canvas)):
         raise NoFaceError(portrait.path, "shows no face that mien can find")
     middle = portrait.landmarks.mean(axis=0)
-    return box_around(min(faces, key=lambda face: np.hypot(*(face.landmarks.mean(axis=0) - middle))).landmarks)
+    return fit_box(min(faces, key=lambda face: np.hypot(*(face.landmarks.mean(axis=0) - middle))).landmarks)
 
 
 class KeypointsRecipe(PointsRecipe):
@@ -130,7 +130,7 @@ class KeypointsRecipe(PointsRecipe):
         whole = square_crop((np.array([width, height]) - 1) / 2, max(width, height * 4 / 3), 0, size)
         matrix = self.method.framing.matrix(box, size) if self.method.framing else whole
         points = transform(matrix, portrait.landmarks[self.chosen])
-        return Example(zero_filled(canvas, matrix, size), points, transform(matrix, box.reshape(2, 2)).ravel())
+        return Example(crop_zero_filled(canvas, matrix, size), points, transform(matrix, box.reshape(2, 2)).ravel())
 
     def split(self, examples: list[Example], source: Path) -> tuple[list[Example], list[Example]]:
         if len(examples) < 2:
@@ -158,7 +158,7 @@ class KeypointsRecipe(PointsRecipe):
 
     def measure_units(self, true: np.ndarray) -> np.ndarray:
         widths = np.array([each.box[2] - each.box[0] for each in self.held_out])
-        return eye_distance(true) if len(self.chosen) == 68 else widths
+        return measure_eyes(true) if len(self.chosen) == 68 else widths
 
     def validate(self) -> dict[str, float]:
         return super().validate() | {"the same for the mean shape": float(self.measure_errors(self.mean_shape).mean())}

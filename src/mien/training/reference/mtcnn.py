@@ -11,15 +11,15 @@ from torch.nn import functional
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.detect import Detection
 from mien.analysis.landmarks import Square
-from mien.analysis.mtcnn import INPUT_SIZES, STEP, WINDOW, square_matrix, squared
+from mien.analysis.mtcnn import INPUT_SIZES, STEP, WINDOW, square_boxes, square_matrix
 from mien.core.face import LEFT_EYE, RIGHT_EYE, SURE
-from mien.core.geometry import overlaps, warp
+from mien.core.geometry import measure_iou, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.scenes import ScenePool
 from mien.datasets.wider import Scene
 from mien.media.canvas import Canvas
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.blocks import to_channels_last
 from mien.training.cards import make_card
 from mien.training.optimiser import Optimiser
@@ -78,13 +78,13 @@ class MtcnnRecipe(Recipe):
         squares = self.propose(image, rng)
         usable = scene.boxes[scene.valid & ((scene.boxes[:, 2:] - scene.boxes[:, :2]).min(axis=1) > SMALLEST)]
         if len(usable):
-            near = squared(usable[rng.integers(len(usable), size=NEAR_FACES)])
+            near = square_boxes(usable[rng.integers(len(usable), size=NEAR_FACES)])
             sides, spread = near[:, 2:3] - near[:, :1], rng.choice([0.05, 0.1, 0.2], (NEAR_FACES, 1))
             moves, growth = rng.normal(0, 1, (NEAR_FACES, 2)), rng.normal(0, 1, (NEAR_FACES, 1)) + 0.7
             shifts = np.hstack([moves + growth, moves - growth])
-            squares = np.vstack([squares, squared(near + shifts * spread * sides)])
+            squares = np.vstack([squares, square_boxes(near + shifts * spread * sides)])
         results: list[tuple[np.ndarray, ...]] = []
-        for square, overlap in zip(squares, overlaps(squares, scene.boxes), strict=True):
+        for square, overlap in zip(squares, measure_iou(squares, scene.boxes), strict=True):
             side, target = square[2] - square[0], np.full(15, np.nan, np.float32)
             target[0] = overlap.max(initial=0)
             if target[0] > PARTIAL:
@@ -124,7 +124,7 @@ class MtcnnRecipe(Recipe):
     def preview(self) -> np.ndarray:
         crops = self.held_out[0][:192]
         ranked = crops[self.net.stages[2](crops)[:, 0, 0, 0].argsort(descending=True)]
-        return cv2.resize(contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
+        return cv2.resize(make_contact_sheet(list(ranked.numpy(force=True)), 16), None, fx=1.25, fy=1.25)
 
     def export(self) -> dict[str, Export]:
         description = "Finds upright faces by the MTCNN cascade; a reference, slower and weaker than the default"

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import read_faces
@@ -15,7 +15,7 @@ from mien.training.repair.recipe import Pair, RepairRecipe
 from mien.training.settings import TrainSettings
 
 SIZE = 64
-FRAMING = mean_face_framing(SIZE, 1.3, outline=True)
+FRAMING = frame_mean_face(SIZE, 1.3, outline=True)
 ADVERSARIAL = 0.002
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from mien.datasets.faces import hold_out_few
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.blocks import to_channels_last, to_planes
 from mien.training.losses import PerceptualLoss, lsgan_loss
 from mien.training.optimiser import GanOptimisers, Optimiser
@@ -87,4 +87,4 @@ class RepairRecipe(Recipe):
 
     def preview(self) -> np.ndarray:
         rows = self.repair_held_out(10)
-        return contact_sheet([tile for row in rows for tile in row], len(rows[0]))
+        return make_contact_sheet([tile for row in rows for tile in row], len(rows[0]))

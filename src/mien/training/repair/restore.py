@@ -5,7 +5,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from mien.core.face import mean_face_framing
+from mien.core.face import frame_mean_face
 from mien.core.settings import Progress
 from mien.datasets import augment
 from mien.datasets.faces import read_faces
@@ -18,7 +18,7 @@ from mien.training.repair.recipe import Pair, RepairRecipe, crop_randomly
 from mien.training.settings import TrainSettings
 
 SIZE, PART = 256, 128
-FRAMING = mean_face_framing(SIZE, 1.5, outline=True)
+FRAMING = frame_mean_face(SIZE, 1.5, outline=True)
 MOST_SHRINK, MOST_BLUR = 4.5, 3.5
 UNHARMED = 0.08  # the share of examples that teach it to leave a sharp face alone
 

@@ -12,7 +12,7 @@ from mien.datasets.faces import hold_out
 from mien.datasets.gallery import GALLERY_NAME, read_gallery, write_gallery
 from mien.datasets.person import make_framing
 from mien.errors import FileError
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.training.blocks import to_channels_last
 from mien.training.cards import make_card
 from mien.training.critics import patch_critic
@@ -174,7 +174,7 @@ class BaseRecipe(Recipe):
     def preview(self) -> np.ndarray:
         rows = torch.stack([each[::VIEWS] for each in self.draw_held_out()]).clamp(0, 255).byte()
         tiles = torch.cat([part.flatten(0, 1) for part in rows.split(12, 1)]).permute(0, 2, 3, 1)
-        return contact_sheet(list(tiles.numpy(force=True)), min(rows.shape[1], 12))
+        return make_contact_sheet(list(tiles.numpy(force=True)), min(rows.shape[1], 12))
 
     def export(self) -> dict[str, Export]:
         description = "What swaps start from: it knows faces, pose, expression and light"

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.analysis.card_portraits import identity_in
+from mien.analysis.card_portraits import identify_portraits
 from mien.analysis.faceset import Sample
 from mien.core.face import Patch
 from mien.core.settings import Progress
@@ -17,7 +17,7 @@ from mien.datasets.person import PersonDataset, choose_person, make_framing
 from mien.errors import FileError
 from mien.evaluation.advice import ERROR, advise_on_footage, advise_on_time
 from mien.evaluation.swaps import Swap, pick_views, run_swap, score_samples
-from mien.media.sheet import contact_sheet
+from mien.media.sheet import make_contact_sheet
 from mien.model_files.card import Card
 from mien.training.losses import ssim_loss
 from mien.training.processor import on_gpu
@@ -126,7 +126,7 @@ class SwapRecipe(Recipe):
         """An earlier swap goes on as the direction that draws the same person."""
         card, origin = weights.model.card, weights.model.origin
         source, target = self.pairs[-1 if card.name == "b-to-a" else 0]
-        if (drawn := identity_in(card.likeness, origin, self.analyser)) is not None:
+        if (drawn := identify_portraits(card.likeness, origin, self.analyser)) is not None:
             source, target = max(self.pairs, key=lambda pair: self.people[pair[1]].identity @ drawn)
             if not self.analyser.embedder.same_person(self.people[target].identity, drawn):
                 raise FileError(origin, "draws someone other than the people in this footage")
@@ -173,7 +173,7 @@ class SwapRecipe(Recipe):
             samples = pick_evenly(self.people[source].held_out, SHOWN)
             tiles += [each.crop for each in samples]
             tiles += run_swap(wrap_swap(self.build_direction(source, target)), samples)
-        return contact_sheet(tiles, SHOWN)
+        return make_contact_sheet(tiles, SHOWN)
 
     def advise(self, history: list[dict[str, float]], steps: int) -> list[str]:
         gaps = [advise_on_footage(f"Person {name}", one) for name, one in zip(self.names, self.people, strict=True)]
