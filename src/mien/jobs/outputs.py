@@ -40,6 +40,17 @@ def choose_suffix(source: Path, kind: str) -> str:
     return source.suffix if source.suffix.lower() in fitting else fitting[0]
 
 
+def find_master_suffix(source: Path, kind: str) -> str | None:
+    """For a master in a container that mien cannot write, which MP4 would compress far more."""
+    if is_photo(kind) or kind in OWN_VIDEO_SUFFIXES:
+        return None
+    from mien.media.video.container import find_picture_stream, open_container
+    from mien.media.video.formats import choose_master_suffix
+
+    with open_container(source) as container:
+        return choose_master_suffix(find_picture_stream(container, source).codec_context.codec.canonical_name)
+
+
 def file_identity(path: Path) -> tuple[int, int]:
     stat = path.stat()
     return stat.st_dev, stat.st_ino
@@ -122,8 +133,8 @@ def plan_jobs(inputs: Sequence[Source], output: Path | None, overwrite: bool, ba
             check_suffix(path := output, kind)
         else:
             name = source if isinstance(source, Path) else Path(source.name.removeprefix("the ").replace(" ", "-"))
-            path = place_result(name, given, output, len(inputs) > 1).with_suffix(choose_suffix(name, kind))
-            path = claim_name(path, taken)
+            suffix = find_master_suffix(name, kind) or choose_suffix(name, kind)
+            path = claim_name(place_result(name, given, output, len(inputs) > 1).with_suffix(suffix), taken)
         check_free(path, overwrite, read)
         return Job(source, kind, path)
 

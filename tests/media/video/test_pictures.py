@@ -48,6 +48,8 @@ def decode(path, pixel_format, *before):
         pytest.param("cineform.mov", "-c:v cfhd -pix_fmt yuv422p10le", marks=slow),
         pytest.param("v210.mov", "-c:v v210", marks=slow),
         pytest.param("animation.mov", "-c:v qtrle -pix_fmt argb", marks=slow),
+        pytest.param("avid.mxf", "-r 25 -an -c:v dnxhd -profile:v dnxhr_sq -pix_fmt yuv422p", marks=slow),
+        pytest.param("capture.avi", "-c:v ffv1", marks=slow),
         pytest.param("rgb.mkv", "-c:v ffv1 -pix_fmt bgr0", marks=slow),
     ],
 )
@@ -132,6 +134,7 @@ def join_parts(clip, path, codec, *filters):
         ("call.webm", "-c:v libvpx -crf 4 -b:v 4M"),
         pytest.param("call.webm", "-c:v libvpx-vp9 -crf 10 -cpu-used 8", marks=slow),
         pytest.param("call.mp4", "-c:v libx264 -crf 12", marks=slow),
+        pytest.param("camera.mkv", "-c:v mjpeg -q:v 2", marks=slow),
         pytest.param("call.ts", "-c:v libx265 -crf 12 -x265-params log-level=none", marks=slow),
     ],
 )

@@ -49,3 +49,10 @@ VIDEO_SUFFIXES = {
 # Codecs that editors and archives use because they lose little or nothing.
 QUICKTIME_MASTERING = ("prores", "dnxhd", "cfhd", "v210", "qtrle", "png")
 MASTERING = (*QUICKTIME_MASTERING, "ffv1", "utvideo", "huffyuv", "ffvhuff", "magicyuv", "jpeg2000", "rawvideo", "apv")
+
+
+def choose_master_suffix(codec: str) -> str | None:
+    """Where a master can stay one. Raw video is mostly a capture that nobody wants to keep so large."""
+    if codec in QUICKTIME_MASTERING:
+        return ".mov"
+    return ".mkv" if codec in MASTERING and codec != "rawvideo" else None

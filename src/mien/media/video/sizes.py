@@ -1,6 +1,7 @@
 """Frames change size when a call's bandwidth changes or a phone is turned, but an encoder takes one size."""
 
 import math
+import re
 from contextlib import suppress
 
 import av
@@ -14,12 +15,13 @@ from mien.media.video.container import VIDEO_ERRORS, open_container, read_packet
 from mien.media.video.reader import FULL_RANGE, Video, find_layout, view_planes
 
 SIZE_HEADERS = {"h264": 7, "hevc": 33, "av1": 1}  # the kind of unit that holds the size
+JPEG_SIZE = re.compile(rb"\xff[\xc0-\xc2]\x00.{6}", re.DOTALL)
 MOST_PADDING = 3  # px that an encoder may need added to a side
 
 
 def find_full_size(video: Video, start: float, end: float) -> Size:
     """What holds every frame from `start` to `end` unshrunk. Only keyframes with a new header are decoded."""
-    if video.stream.codec_context.codec.intra_only:  # which would be a second reading of a huge file
+    if video.stream.codec_context.codec.intra_only and video.codec != "mjpeg":  # a second reading of a huge file
         return video.output_wh
     sizes: dict[bytes, Size] = {}
     shown, header = list[Size](), b""
@@ -38,6 +40,8 @@ def find_full_size(video: Video, start: float, end: float) -> Size:
             with suppress(av.FFmpegError):  # damage is reported when the frames are read
                 content = bytes(packet)
                 own = b"".join(map(bytes, headers.filter(av.Packet(content)))) if headers else content[4:10]
+                if video.codec == "mjpeg":
+                    own = b"".join(JPEG_SIZE.findall(content))
                 if packet.has_sidedata("new_extradata"):
                     own += bytes(packet.get_sidedata("new_extradata"))
                 if (header := own or header) not in sizes:
