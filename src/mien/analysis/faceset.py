@@ -17,7 +17,8 @@ from mien.core.face import SURE, Face, Framing
 from mien.core.failures import attempt
 from mien.core.geometry import measure_scale, transform
 from mien.core.settings import Progress
-from mien.core.threads import core_count, map_in_order
+from mien.core.system import core_count
+from mien.core.threads import map_in_order
 from mien.errors import FileError, NoFaceError
 from mien.media.canvas import Canvas, Frame
 from mien.media.photo.reader import read_photo

@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import TypeVar
 
-from mien.core.system import core_count as core_count
-
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
