@@ -20,9 +20,9 @@ from mien.model_files.store import WEIGHTS
 EYES_AND_MOUTH = {(36, 42): (139.5, 101), (42, 48): (183, 103.5), (48, 68): (159.5, 145)}
 
 
-def followed(pictures):
+def followed(pictures, analyser=None):
     frames = (Frame(Canvas.of(np.ascontiguousarray(each)), index) for index, each in enumerate(pictures))
-    return [faces for _, faces in track_faces(frames, FaceAnalyser())]
+    return [faces for _, faces in track_faces(frames, analyser or FaceAnalyser())]
 
 
 def test_json_follows_its_contract(photo):
@@ -120,6 +120,14 @@ def test_only_the_chosen_person_changes_even_when_they_trade_places(pair, photo,
     difference = np.abs(shown_frames(mien.edit(source, model, only=photo), 224) - shown_frames(source, 224))[:, 45:75]
     left, right = (difference[..., middle - 12 : middle + 12].mean(axis=(1, 2)) > 5 for middle in (56, 168))
     assert left.tolist() == [True] * 17 + [False] * 13 and right.tolist() == [False] * 17 + [True] * 13
+
+
+def test_look_alikes_who_trade_places_do_not_trade_tracks(pair):
+    analyser = FaceAnalyser()
+    analyser.embedder.threshold = -1  # so that each would pass for the other
+    frames = followed((np.hstack(pair if step < 5 else pair[::-1]) for step in range(10)), analyser)
+    before, after = ({face.landmarks[30, 0] < 224: face.track for face in frames[at]} for at in (4, 5))
+    assert len(after) == 2 and all(before[side] != after[side] for side in after)
 
 
 def test_a_dissolve_into_someone_else_starts_a_new_track(pair):

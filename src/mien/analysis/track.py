@@ -18,7 +18,7 @@ from mien.analysis.detect import Detection
 from mien.analysis.identity import normalise
 from mien.analysis.landmarks import Fit, Square
 from mien.analysis.thumbnail import measure_change
-from mien.core.face import SURE, Face, fit_box, measure_span
+from mien.core.face import SURE, Face, estimate_pose, fit_box, measure_span
 from mien.core.geometry import measure_iou, scaling
 from mien.media.canvas import Canvas, Frame
 
@@ -32,7 +32,8 @@ SAME_VIEW, SUDDEN_FACE, SUDDEN_SCENE = 2, 9, 20  # mean change of a thumbnail, i
 PLAIN_VIEW, STRANGER = 0.8, 0.7  # a detector score, and a share of the identity threshold
 PLAIN_MATCH = 0.3  # of the way from the identity threshold to a perfect match
 RIVAL_MARGIN = 0.1  # by which a face must be more like another track than its own, to be taken for that one's
-POOR_VIEW = 0.3  # of the weight of a track's best view
+BETTER_VIEW = 1.3  # times the weight of a track's anchor
+FACING_DEGREES = 25
 EARLY_FRAMES, EARLY_EVERY = 24, 4  # a face that has just appeared may be half covered, so it is looked at more often
 STRONG_EXPRESSION = 0.1, 0.05  # changes in `measure_expression`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
@@ -74,8 +75,8 @@ class Track:
     square: Square
     thumbnail: np.ndarray
     embeddings: np.ndarray  # their sum, in which the plainest views weigh most
-    best_weight: float = 0.0
-    age: int = 0  # frames in which it was measured, since it last appeared
+    anchor: np.ndarray  # its best early view, which a dissolve cannot lead toward someone else as it can the sum
+    age: int = 0  # frames since it last appeared
     unconfirmed: int = 0
     doubts: int = 0  # searches in a row at which it seemed someone else
     reframed: bool = True  # if so, its thumbnail was through another square, and cannot show that it is still
@@ -86,10 +87,6 @@ class Track:
 
     def compare(self, embedding: np.ndarray) -> float:
         return float(normalise(embedding) @ normalise(self.embeddings))
-
-    def add_view(self, embedding: np.ndarray) -> None:
-        self.embeddings = self.embeddings + embedding
-        self.best_weight = max(self.best_weight, float(np.linalg.norm(embedding)))
 
     def wake(self, points: np.ndarray, thumbnail: np.ndarray) -> None:
         """Move its resting points toward `points`, each by its share of the change in the picture."""
@@ -156,12 +153,14 @@ class Tracker(Generic[AnyFrame]):
         for face, square, fit in zip(known, squares, self.analyser.landmarker(frame.canvas, squares), strict=True):
             measured = self.analyser.embedder.measure(frame.canvas, face.landmarks)
             identity = measured if face.identity is None else face.identity * np.linalg.norm(measured)
-            slot.see(Track(next(self.numbers), face.score, square, fit.view.thumbnail, identity), fit)
+            slot.see(Track(next(self.numbers), face.score, square, fit.view.thumbnail, identity, measured), fit)
 
     def take(self, frame: AnyFrame) -> None:
         scene = shrink_scene(frame.canvas)
         slot = Slot(frame, cut=self.scene is None or measure_mean_change(scene, self.scene) > SUDDEN_SCENE)
         tracks = list(self.window[-1].points) if self.window else []
+        for track in tracks:
+            track.age += 1
         views = {track: self.analyser.landmarker.view(frame.canvas, track.square) for track in tracks}
         restless = {track: view for track, view in views.items() if not self.rest(track, view.thumbnail, slot)}
         for track, fit in zip(restless, self.analyser.landmarker.fit_views(restless.values()), strict=True):
@@ -195,10 +194,10 @@ class Tracker(Generic[AnyFrame]):
         if track.square.distance(found) > REFIT:
             fit = self.analyser.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
-        box, track.age = fit_box(fit.points), track.age + 1
+        box = fit_box(fit.points)
         if fit.confidence < SURE or slot.owner(box):
             return False
-        early = track.age < EARLY_FRAMES and track.age % EARLY_EVERY == 0
+        early = track.age in range(EARLY_EVERY, EARLY_FRAMES, EARLY_EVERY)
         if (sudden or early or self.is_crossing(track, box)) and not self.examine(track, canvas, fit, sudden):
             return False
         track.wake(fit.points, thumbnail)
@@ -215,20 +214,19 @@ class Tracker(Generic[AnyFrame]):
         return bool(others) and bool(measure_iou(box, np.array(others)).any())
 
     def examine(self, track: Track, canvas: Canvas, fit: Fit, sudden: bool) -> bool:
-        """Whether the face is still the track's own. If it plainly is, the view is added."""
+        """Whether the face is still the track's own. An early view that is the best so far is added."""
         embedder, last = self.analyser.embedder, self.window[-1]
         embedding = embedder.measure(canvas, fit.points)
         if self.is_anothers(track, embedding):
             return False
-        # A new track's first view may have been a poor one, so it does not get to turn the next ones away.
-        if track.compare(embedding) > embedder.threshold or (track.age < EARLY_FRAMES and not sudden):
-            track.add_view(embedding)
-            return True
         # A strong expression can be unlike all that came before, but not unlike the last frame.
-        return not sudden or (
-            track in last.points
-            and normalise(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
-        )
+        is_own = not sudden or track.compare(embedding) > embedder.threshold
+        if not is_own and track in last.points:
+            is_own = normalise(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
+        is_better = np.linalg.norm(embedding) > BETTER_VIEW * np.linalg.norm(track.anchor)
+        if is_better and track.age < EARLY_FRAMES and not sudden:
+            track.anchor, track.embeddings = embedding, track.embeddings + embedding
+        return is_own
 
     def is_anothers(self, track: Track, embedding: np.ndarray) -> bool:
         """Two faces that were seen at once are two people, so the better match decides, however alike they are."""
@@ -268,14 +266,15 @@ class Tracker(Generic[AnyFrame]):
         look = coarsen(track.thumbnail)
         if track.identified is None or measure_mean_change(look, track.identified) > SAME_VIEW:
             embedding = embedder.measure(slot.frame.canvas, slot.points[track])
-            likeness = track.compare(embedding)
-            is_plain = detection.score > PLAIN_VIEW and np.linalg.norm(embedding) > POOR_VIEW * track.best_weight
+            likeness, pose = track.compare(embedding), estimate_pose(slot.points[track])
+            if max(abs(pose["yaw"]), abs(pose["pitch"])) < FACING_DEGREES:
+                likeness = min(likeness, normalise(embedding) @ normalise(track.anchor))
             if self.is_anothers(track, embedding):
                 del slot.points[track]
                 return False
-            if likeness >= embedder.threshold * STRANGER or not is_plain:
+            if likeness >= embedder.threshold * STRANGER or detection.score <= PLAIN_VIEW:
                 track.identified, track.doubts = look, 0
-                track.add_view(embedding)
+                track.embeddings = track.embeddings + embedding
                 if likeness > self.plain_match:
                     track.expression = measure_expression(slot.points[track])
             else:
@@ -296,9 +295,9 @@ class Tracker(Generic[AnyFrame]):
         nearby = [each for each in lost if square.distance(each.square) < 1.5]
         track = max(nearby, key=lambda each: each.compare(embedding), default=None)
         if track is None or track.compare(embedding) <= self.analyser.embedder.threshold:
-            track = Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding))
-        track.add_view(embedding)
-        track.square, track.thumbnail, track.unconfirmed = square, thumbnail, 0
+            track = Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding), embedding)
+        track.embeddings = track.embeddings + embedding
+        track.square, track.thumbnail, track.unconfirmed, track.age = square, thumbnail, 0, 0
         track.rests, track.expression = [], measure_expression(fit.points)
         slot.see(track, fit)
         for past in reversed(earlier):
@@ -306,7 +305,7 @@ class Tracker(Generic[AnyFrame]):
                 break
             if not self.carry(track, self.analyser.landmarker(past.frame.canvas, [track.square])[0], past):
                 break
-        track.square, track.thumbnail, track.reframed, track.age = square, thumbnail, True, 0
+        track.square, track.thumbnail, track.reframed = square, thumbnail, True
         self.bridge(track)
 
     def bridge(self, track: Track) -> None:
