@@ -95,7 +95,7 @@ RECIPES = {
     "landmarks": Entry(
         "Learn landmarks, from photos with .pts, .asf or dlib XML points.",
         30,
-        Arch("analysis.landmarks:LandmarksRecipe"),
+        Arch("analysis.landmarks:LandmarksRecipe", {"rate": 0.004}),
         dict.fromkeys(("nose", "imm58", "resnet18", "fan", "fan4"), Arch("reference.keypoints:KeypointsRecipe")),
     ),
     "identity": Entry(

@@ -28,7 +28,7 @@ MARGIN = 1.25  # the crop's side over that of the square around the points
 KEPT_SIZE, KEPT_MARGIN = 288, 2.5  # each face is held in memory with room to move
 NON_FACES = 2  # in each batch, to teach the confidence
 TURNED_DEGREES = 42  # beyond this yaw, half of a face is hidden, and its labels are a guess
-TURNED_CHANCE, HIDDEN_WEIGHT = 0.7, 0.4  # beside 1 for other faces and points
+TURNED_CHANCE, HIDDEN_WEIGHT = 0.6, 0.4  # beside 1 for other faces and points
 RIGHT_HALF = np.r_[9:17, 22:27, 34:36, 42:48, 52:57, 63:66]
 
 
@@ -106,7 +106,7 @@ class LandmarksRecipe(PointsRecipe):
         self.face_count, (self.faces, held_out) = len(faces), hold_out(faces)
         self.held_out = [crop_upright(*face, SIZE, MARGIN) for face in held_out]
         self.net = to_channels_last(LandmarkNet())
-        self.optimiser = Optimiser(self.net, rate=4e-3, weight_decay=0.1)
+        self.optimiser = Optimiser(self.net, rate=settings.tuning["rate"], weight_decay=0.1)
         chances = np.array([TURNED_CHANCE if find_hidden(points).size else 1 for _, points in self.faces])
         self.chances = chances / chances.sum()
         self.point_weights = torch.ones(68)
