@@ -5,6 +5,7 @@ so that a newcomer is followed back to its first frame, a short gap is bridged, 
 """
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -34,7 +35,8 @@ PLAIN_MATCH = 0.3  # of the way from the identity threshold to a perfect match
 RIVAL_MARGIN = 0.1  # by which a face must be more like another track than its own, to be taken for that one's
 BETTER_VIEW = 1.3  # times the weight of a track's anchor
 FACING_DEGREES = 25
-EARLY_FRAMES, EARLY_EVERY = 24, 4  # a face that has just appeared may be half covered, so it is looked at more often
+# A new face that the detector scores under CLEAR_VIEW may be half covered, so at first it is looked at more often.
+CLEAR_VIEW, EARLY_FRAMES, EARLY_EVERY = 0.9, 24, 4
 STRONG_EXPRESSION = 0.1, 0.05  # changes in `measure_expression`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
@@ -194,11 +196,10 @@ class Tracker(Generic[AnyFrame]):
         if track.square.distance(found) > REFIT:
             fit = self.analyser.landmarker(canvas, [found])[0]
             found, sudden = Square.around(fit.points), True
-        box = fit_box(fit.points)
-        if fit.confidence < SURE or slot.owner(box):
+        if fit.confidence < SURE or slot.owner(fit_box(fit.points)):
             return False
-        early = track.age in range(EARLY_EVERY, EARLY_FRAMES, EARLY_EVERY)
-        if (sudden or early or self.is_crossing(track, box)) and not self.examine(track, canvas, fit, sudden):
+        early = track.score < CLEAR_VIEW and track.age in range(EARLY_EVERY, EARLY_FRAMES, EARLY_EVERY)
+        if (sudden or early or self.is_crossing(track)) and not self.examine(track, canvas, fit, sudden):
             return False
         track.wake(fit.points, thumbnail)
         # A crop that stays put while the face does adds no jitter of its own.
@@ -209,9 +210,9 @@ class Tracker(Generic[AnyFrame]):
         slot.see(track, fit)
         return True
 
-    def is_crossing(self, track: Track, box: np.ndarray) -> bool:
-        others = [fit_box(points) for other, points in self.window[-1].points.items() if other is not track]
-        return bool(others) and bool(measure_iou(box, np.array(others)).any())
+    def is_crossing(self, track: Track) -> bool:
+        others = (other.square for other in self.window[-1].points if other is not track)
+        return any(math.dist(each.centre, track.square.centre) < (each.side + track.square.side) / 2 for each in others)
 
     def examine(self, track: Track, canvas: Canvas, fit: Fit, sudden: bool) -> bool:
         """Whether the face is still the track's own. An early view that is the best so far is added."""
