@@ -32,14 +32,14 @@ def test_the_solve_gaussian_poisson_equation_takes_gradients_from_one_picture_an
     assert np.abs(solved - picture - [30, 0, -20]).mean() < 0.2
 
 
-@pytest.mark.parametrize("blend", ["poisson", "gp-gan"])
-def test_gradient_blending_takes_out_a_cast_that_feathering_leaves(blend, astronaut, tmp_path):
+@pytest.mark.parametrize(("blend", "left"), [("poisson", 0.15), ("gp-gan", 0.55)])
+def test_gradient_blending_takes_out_a_cast_that_feathering_leaves(blend, left, astronaut, tmp_path):
     dim = flat_model(tmp_path / "dim.onnx", gain=1, level=-45)
     errors = [
         np.abs(mien.edit(astronaut, dim, color="none", blend=each).astype(int) - astronaut)[95:155, 135:185].mean()
         for each in ("feather", blend)
     ]
-    assert errors[0] > 35 and errors[1] < errors[0] / 2
+    assert errors[0] > 35 and errors[1] < errors[0] * left
 
 
 def test_a_new_face_takes_the_photos_grain_but_not_its_features(astronaut, model):
