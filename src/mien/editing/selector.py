@@ -15,13 +15,19 @@ from mien.core.face import SURE, Face
 from mien.editing.edits import Edit
 from mien.errors import FileError, NoFaceError
 
-LOOK_ALIKE_MARGIN = 0.2
+SAME_FACE_MARGIN = 0.05  # two matches so near are one person seen twice, as in a mirror
 
 Watcher = Callable[[FoundFaces], None]
 
 
 class SeveralPeopleError(FileError):
     """A face that suits anyone has no one person to go on."""
+
+
+@dataclass
+class Match:
+    likeness: float  # the track's best so far
+    rival: float  # the best of any that was seen at the same time
 
 
 class Choice(NamedTuple):
@@ -76,8 +82,8 @@ class Selector:
 
     def __init__(self, selection: Selection, name: str, watch: Watcher | None = None) -> None:
         self.selection, self.name, self.watch = selection, name, watch
-        # For each person of each edit, whether each track is theirs.
-        self.verdicts: dict[tuple[int, int], dict[int, bool]] = defaultdict(dict)
+        # For each person of each edit, the tracks that have been like them.
+        self.matches: dict[tuple[int, int], dict[int, Match]] = defaultdict(dict)
         self.identities: dict[int, np.ndarray] = {}  # by track, where there must be only one person
         self.seen = self.chosen = False
 
@@ -91,7 +97,7 @@ class Selector:
         for edit, people in enumerate(self.selection.people):
             tracks: set[int] = set()
             for number, person in enumerate(people):
-                tracks |= self.match_tracks(person, faces, self.verdicts[edit, number])
+                tracks |= self.match_tracks(person, faces, self.matches[edit, number])
             for choice in choices:
                 if not people or choice.face.track in tracks:
                     choice.edits.append(edit)
@@ -99,15 +105,16 @@ class Selector:
         self.seen |= bool(choices)
         return choices
 
-    def match_tracks(self, person: np.ndarray, faces: list[Face], verdicts: dict[int, bool]) -> set[int]:
-        """A track that has matched stays matched, unless it is seen beside a far better match. That is a look-alike."""
-        likeness = {face.track: float(person @ face.identity) for face in faces if face.identity is not None}
-        for track, value in likeness.items():
-            if value > self.selection.threshold:
-                verdicts.setdefault(track, True)
-            if verdicts.get(track) and value < max(likeness.values()) - LOOK_ALIKE_MARGIN:
-                verdicts[track] = False
-        return {track for track in likeness if verdicts.get(track)}
+    def match_tracks(self, person: np.ndarray, faces: list[Face], matches: dict[int, Match]) -> set[int]:
+        """Of faces that are seen at once, only the best match is the person. The others stay look-alikes afterwards."""
+        for face in faces:
+            if face.identity is not None and (likeness := float(person @ face.identity)) > self.selection.threshold:
+                match = matches.setdefault(face.track, Match(likeness, likeness))
+                match.likeness = max(match.likeness, likeness)
+        present = {face.track: matches[face.track] for face in faces if face.track in matches}
+        for match in present.values():
+            match.rival = max(match.rival, *(each.likeness for each in present.values()))
+        return {track for track, match in present.items() if match.likeness > match.rival - SAME_FACE_MARGIN}
 
     def require_one_person(self, faces: list[Face]) -> None:
         for face in faces:
