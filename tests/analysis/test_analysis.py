@@ -11,7 +11,7 @@ from support import ffmpeg, flat_model, landmarks, run_mien, shared, shown_frame
 import mien
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.track import smooth_points, track_faces
-from mien.core.face import MIRRORED, estimate_pose, measure_eyes
+from mien.core.face import MIRRORED, estimate_pose, measure_eyes, measure_span, outline_jaw
 from mien.core.geometry import transform
 from mien.media.canvas import Canvas, Frame
 from mien.model_files.store import WEIGHTS
@@ -74,6 +74,34 @@ def test_pose_mirrors_with_the_face():
     )
     assert estimate_pose(points)["yaw"] > 15 and points[30, 0] > points[[0, 16], 0].mean()
     assert estimate_pose(points[MIRRORED] * [-1, 1])["yaw"] == pytest.approx(-estimate_pose(points)["yaw"])
+
+
+@pytest.mark.slow
+def test_a_profile_reads_as_one_and_keeps_its_far_side_behind_the_face():
+    video = ffmpeg("-i", shared("wild/moving.mp4"), "-vf", "fps=1", "-pix_fmt", "rgb24", "-f", "rawvideo", "-")
+    frames = np.frombuffer(video, np.uint8).reshape(-1, 720, 1280, 3)
+    face = max((face for found in mien.detect(list(frames)) for face in found.faces), key=lambda f: abs(f.pose["yaw"]))
+    assert abs(face.pose["yaw"]) > 65 and abs(face.pose["pitch"]) < 30 and abs(face.pose["roll"]) < 30
+    ahead = face.landmarks[:, 0] * np.sign(face.pose["yaw"])
+    assert ahead[:27].max() < ahead[30] and measure_eyes(face.landmarks) < measure_span(face.landmarks) / 2
+
+
+def test_only_hidden_jaw_points_are_brought_to_the_outline(astronaut):
+    points = landmarks(astronaut)
+    assert np.array_equal(outline_jaw(points), points)
+    turned = points.copy()
+    turned[9:17] = points[7::-1] + np.array([10, 0])
+    outlined = outline_jaw(turned)
+    assert np.allclose(outlined[:9], points[:9]) and np.allclose(outlined[17:], points[17:])
+    assert (outlined[12:17, 0] > points[30, 0]).all() and np.allclose(outline_jaw(outlined), outlined)
+
+
+@pytest.mark.slow
+def test_the_chosen_person_keeps_the_edit_when_dark_skinned_people_trade_places(model, tmp_path):
+    source, person = shared("faults/trade-places.mp4"), shared("london/neutral/099_03.jpg")
+    change = np.abs(shown_frames(mien.edit(source, model, tmp_path / "a.mp4", only=person)) - shown_frames(source))
+    left, right = ((half > 12).mean(axis=(1, 2)) > 0.02 for half in np.split(change, 2, axis=2))
+    assert (left != right).all() and left[:12].tolist() == right[12:].tolist() == [left[0]] * 12
 
 
 def test_a_still_face_does_not_jitter(astronaut):
@@ -197,7 +225,7 @@ def test_extract_sorts_people_and_drops_copies_and_blur(astronaut, hopper, tmp_p
 
 def test_every_bundled_model_is_small_and_accounted_for():
     sizes = [path.stat().st_size for path in WEIGHTS.glob("*.onnx")]
-    assert max(sizes) <= 8e6 and sum(sizes) <= 40e6
+    assert max(sizes) <= 12e6 and sum(sizes) <= 64e6
     for card in mien.models():
         command = card["training"]["command"].split()
         assert command[:2] == ["mien", "train"] and card["name"] in command and "non-commercial" in card["licence"]

@@ -1,5 +1,6 @@
 """What earlier releases wrote still opens and resumes. README.md says how the files were made."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -11,11 +12,14 @@ from training_support import MOMENT
 
 import mien
 from mien.datasets.gallery import read_gallery
+from mien.model_files.card import parse_card
 from mien.model_files.run_state import read_state
+from mien.model_files.store import load_model
 from mien.web.runs import command
 from mien.web.storage import RUNS, Storage
 
 FORMAT_1, FORMAT_2 = "47d506b", "548de7a"
+OLD_LIMITS = {"format": 2, "defaults": {"least_yaw": -28.5, "most_yaw": 10, "furthest_yaw": 37, "most_pitch": 30}}
 A, B = "people/a/a1.jpg", "people/b/b1.jpg"
 
 
@@ -53,6 +57,12 @@ def test_a_web_run_continues(unpack):
     (entry,) = Storage(Path("web")).visitor("visitor").entries(RUNS)
     result = run_mien(*command(entry, MOMENT))
     assert result.returncode == 0 and read_state(entry / "out").step == 2, result.stderr
+
+
+def test_old_limits_of_yaw_become_true_degrees_once():
+    card = parse_card(json.dumps(json.loads(load_model("smile").card.to_json()) | OLD_LIMITS))
+    assert card.defaults == {"least_yaw": -41, "most_yaw": 10, "furthest_yaw": 78, "most_pitch": 30}
+    assert parse_card(card.to_json()) == card and load_model("smile").card.defaults["furthest_yaw"] == 78
 
 
 @pytest.mark.parametrize("commit", [FORMAT_1, FORMAT_2])

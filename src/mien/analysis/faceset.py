@@ -13,7 +13,7 @@ import numpy as np
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.identity import normalise
 from mien.analysis.track import track_faces
-from mien.core.face import SURE, Face, Framing
+from mien.core.face import SURE, Face, Framing, outline_jaw
 from mien.core.failures import attempt
 from mien.core.geometry import measure_scale, transform
 from mien.core.settings import Progress
@@ -35,7 +35,8 @@ class Sample:
     frame: int
     crop: np.ndarray  # (size, size, 3) uint8 RGB
     mask: np.ndarray  # (size, size) uint8: 255 on bare face
-    landmarks: np.ndarray  # in the crop
+    landmarks: np.ndarray  # in the crop, with the jaw on its outline
+    pose: tuple[float, float]  # yaw and pitch
     identity: np.ndarray
     side: float  # of the crop, in the source's pixels
 
@@ -64,8 +65,12 @@ def read_tracks(
                     mask = (analyser.masker(canvas, face.landmarks, framing) * 255).astype(np.uint8)
                     identity, side = analyser.identify(canvas, face).identity, framing.size / measure_scale(matrix)
                     assert identity is not None
+                    points, pose = (
+                        transform(matrix, outline_jaw(face.landmarks)),
+                        (face.pose["yaw"], face.pose["pitch"]),
+                    )
                     tracks[number, face.track].append(
-                        Sample(path, frame.index, crop, mask, transform(matrix, face.landmarks), identity, side)
+                        Sample(path, frame.index, crop, mask, points, pose, identity, side)
                     )
             if tracks and time.monotonic() > deadline:
                 return list(tracks.values())

@@ -19,7 +19,7 @@ from mien.analysis.detect import Detection
 from mien.analysis.identity import normalise
 from mien.analysis.landmarks import Fit, Square
 from mien.analysis.thumbnail import measure_change
-from mien.core.face import SURE, Face, estimate_pose, fit_box, measure_span
+from mien.core.face import SURE, Face, estimate_pose, fit_box
 from mien.core.geometry import measure_iou, scaling
 from mien.media.canvas import Canvas, Frame
 
@@ -37,7 +37,6 @@ BETTER_VIEW = 1.3  # times the weight of a track's anchor
 FACING_DEGREES = 25
 # A new face that the detector scores under CLEAR_VIEW may be half covered, so at first it is looked at more often.
 CLEAR_VIEW, EARLY_FRAMES, EARLY_EVERY = 0.9, 24, 4
-STRONG_EXPRESSION = 0.1, 0.05  # changes in `measure_expression`
 STILL, LONGEST_REST = 6, 2  # a face that changes by so few levels is not measured again, for so many frames
 MOST_UNCONFIRMED = 4  # detector passes
 
@@ -59,13 +58,6 @@ def make_overview(canvas: Canvas) -> np.ndarray:
     return canvas.crop(scaling(side / width, side / height), (side, side))
 
 
-def measure_expression(points: np.ndarray) -> np.ndarray:
-    """The gap between the lips and the height of the brows, as shares of the eyes' span."""
-    gaps = points[[66, 19, 24]] - points[[62, 39, 42]]
-    lips, *brows = np.linalg.norm(gaps, axis=1) / measure_span(points)
-    return np.array([lips, np.mean(brows)])
-
-
 def measure_mean_change(first: np.ndarray, second: np.ndarray) -> float:
     return cv2.norm(first, second, cv2.NORM_L1) / first.size
 
@@ -80,10 +72,8 @@ class Track:
     anchor: np.ndarray  # its best early view, which a dissolve cannot lead toward someone else as it can the sum
     age: int = 0  # frames since it last appeared
     unconfirmed: int = 0
-    doubts: int = 0  # searches in a row at which it seemed someone else
     reframed: bool = True  # if so, its thumbnail was through another square, and cannot show that it is still
     identified: np.ndarray | None = None  # its thumbnail when it was last confirmed by its identity
-    expression: np.ndarray | float = 0.0  # when it was last plainly its own person
     # For each frame since it was measured: the points of that frame's slot, and how much the face had changed.
     rests: list[tuple[dict["Track", np.ndarray], float]] = field(default_factory=list)
 
@@ -223,7 +213,8 @@ class Tracker(Generic[AnyFrame]):
         # A strong expression can be unlike all that came before, but not unlike the last frame.
         is_own = not sudden or track.compare(embedding) > embedder.threshold
         if not is_own and track in last.points:
-            is_own = normalise(embedding) @ embedder(last.frame.canvas, last.points[track]) > self.plain_match
+            likeness = normalise(embedding) @ embedder(last.frame.canvas, last.points[track])
+            is_own = likeness > embedder.threshold + PLAIN_MATCH * (1 - embedder.threshold)
         is_better = np.linalg.norm(embedding) > BETTER_VIEW * np.linalg.norm(track.anchor)
         if is_better and track.age < EARLY_FRAMES and not sudden:
             track.anchor, track.embeddings = embedding, track.embeddings + embedding
@@ -234,10 +225,6 @@ class Tracker(Generic[AnyFrame]):
         rivals = {other for slot in self.window if track in slot.points for other in slot.points}
         least = max(track.compare(embedding) + RIVAL_MARGIN, self.analyser.embedder.threshold)
         return any(other.compare(embedding) > least for other in rivals)
-
-    @property
-    def plain_match(self) -> float:
-        return self.analyser.embedder.threshold + PLAIN_MATCH * (1 - self.analyser.embedder.threshold)
 
     def search(self, longest_side: int) -> None:
         slot, self.since_search = self.window[-1], 0
@@ -270,21 +257,11 @@ class Tracker(Generic[AnyFrame]):
             likeness, pose = track.compare(embedding), estimate_pose(slot.points[track])
             if max(abs(pose["yaw"]), abs(pose["pitch"])) < FACING_DEGREES:
                 likeness = min(likeness, normalise(embedding) @ normalise(track.anchor))
-            if self.is_anothers(track, embedding):
+            is_stranger = likeness < embedder.threshold * STRANGER and detection.score > PLAIN_VIEW
+            if is_stranger or self.is_anothers(track, embedding):
                 del slot.points[track]
                 return False
-            if likeness >= embedder.threshold * STRANGER or detection.score <= PLAIN_VIEW:
-                track.identified, track.doubts = look, 0
-                track.embeddings = track.embeddings + embedding
-                if likeness > self.plain_match:
-                    track.expression = measure_expression(slot.points[track])
-            else:
-                # A strong expression can pass for a stranger, so the verdict waits a little for the face to relax.
-                track.doubts += 1
-                relaxed = np.abs(measure_expression(slot.points[track]) - track.expression) < STRONG_EXPRESSION
-                if relaxed.all() or track.doubts > MOST_UNCONFIRMED:
-                    del slot.points[track]
-                    return False
+            track.identified, track.embeddings = look, track.embeddings + embedding
         track.score, track.unconfirmed = detection.score, 0
         return True
 
@@ -299,7 +276,7 @@ class Tracker(Generic[AnyFrame]):
             track = Track(next(self.numbers), detection.score, square, thumbnail, np.zeros_like(embedding), embedding)
         track.embeddings = track.embeddings + embedding
         track.square, track.thumbnail, track.unconfirmed, track.age = square, thumbnail, 0, 0
-        track.rests, track.expression = [], measure_expression(fit.points)
+        track.rests = []
         slot.see(track, fit)
         for past in reversed(earlier):
             if track in past.points:

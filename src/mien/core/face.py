@@ -8,10 +8,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mien.core.geometry import apply_flow, fit_similarity
+from mien.core.geometry import AS_COMPLEX, apply_flow, fit_similarity
 
 # Indices into the 68 iBUG points. Left and right are the viewer's.
-JAW, BROWS, NOSE = slice(0, 17), slice(17, 27), slice(27, 36)
+JAW, BROWS = slice(0, 17), slice(17, 27)
 LEFT_EYE, RIGHT_EYE, EYES, MOUTH = slice(36, 42), slice(42, 48), slice(36, 48), slice(48, 68)
 MIRRORED = np.r_[
     16:-1:-1, 26:16:-1, 27:31, 35:30:-1, 45:41:-1, 47, 46, 39:35:-1, 41, 40, 54:47:-1, 59:54:-1, 64:59:-1, 67:64:-1
@@ -55,8 +55,21 @@ def estimate_pose(landmarks: np.ndarray) -> dict[str, float]:
     """Degrees, of the rigid head that fits best: yaw to the viewer's right, pitch down, roll clockwise."""
     left, _, right = np.linalg.svd((_HEAD_SOLVER @ landmarks[_HEAD_POINTS]).T, full_matrices=False)
     (a, b, c), (d, e, f) = (left @ right).tolist()  # the picture's axes, as the head has them
-    angles = math.asin(min(max(c * e - b * f, -1), 1)), math.atan2(a * f - c * d, a * e - b * d), math.atan2(d, a)
+    # The head turns about its own neck first, so that pitch and roll stay apart even in full profile.
+    angles = math.atan2(c * e - b * f, a * e - b * d), math.asin(min(max(a * f - c * d, -1), 1)), math.atan2(-b, e)
     return dict(zip(("yaw", "pitch", "roll"), map(math.degrees, angles), strict=True))
+
+
+def outline_jaw(landmarks: np.ndarray) -> np.ndarray:
+    """With the jaw points that a turn has hidden brought out to the face's edge, where edit models want them."""
+    points = (landmarks - landmarks[8]) @ AS_COMPLEX
+    # On each side, the edge runs about straight from the chin to the end of the brow.
+    outward = np.repeat([points[17] * -1j, points[26] * 1j], [8, 9])
+    depth = -(points[JAW] * outward.conjugate()).real
+    if depth.max() <= 0:
+        return landmarks
+    shift = outward * depth.clip(0) / (np.abs(outward) ** 2 + 1e-9)
+    return np.vstack([landmarks[JAW] + np.column_stack([shift.real, shift.imag]), landmarks[JAW.stop :]])
 
 
 def fit_box(landmarks: np.ndarray) -> np.ndarray:
@@ -97,7 +110,7 @@ class Framing:
     def matrix(self, landmarks: np.ndarray) -> np.ndarray:
         """From the picture to the crop."""
         indices, places = self.places
-        return fit_similarity(landmarks[indices], places)
+        return fit_similarity(outline_jaw(landmarks)[indices], places)
 
 
 def frame_mean_face(size: int, margin: float, *, outline: bool) -> Framing:

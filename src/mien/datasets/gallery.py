@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
-from mien.core.face import Framing
+from mien.core.face import Framing, outline_jaw
 from mien.core.files import whole_file
 from mien.core.geometry import transform, warp
 from mien.core.settings import Progress
@@ -39,7 +39,7 @@ def pack_face(analyser: FaceAnalyser, framing: Framing, image: np.ndarray, landm
     matrix = framing.matrix(landmarks)
     crop = warp(image, matrix, (framing.size, framing.size), sharp=True)
     webp = cv2.imencode(".webp", crop[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, QUALITY])[1]
-    return webp, mask, transform(matrix, landmarks).astype(np.float16)
+    return webp, mask, transform(matrix, outline_jaw(landmarks)).astype(np.float16)
 
 
 def write_gallery(sources: Sequence[Path], path: Path, framing: Framing, progress: Progress) -> None:

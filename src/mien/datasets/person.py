@@ -11,7 +11,7 @@ import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.faceset import Sample, average_identity, gather_tracks, group_by_person, identify_photo
-from mien.core.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, estimate_pose, frame_mean_face
+from mien.core.face import EYES, LEFT_EYE, MIRRORED, MOUTH, RIGHT_EYE, Framing, frame_mean_face
 from mien.core.settings import Progress, no_progress
 from mien.errors import NoFaceError
 
@@ -73,12 +73,13 @@ def measure_rarity(points: np.ndarray) -> np.ndarray:
 
 def measure_poses(samples: list[Sample]) -> np.ndarray:
     """(N, 2): yaw and pitch."""
-    return np.array([list(estimate_pose(sample.landmarks).values())[:2] for sample in samples])
+    return np.array([sample.pose for sample in samples])
 
 
 def mirror(sample: Sample) -> Sample:
     points = sample.landmarks[MIRRORED] * [-1, 1] + [len(sample.mask) - 1, 0]
-    return replace(sample, crop=cv2.flip(sample.crop, 1), mask=cv2.flip(sample.mask, 1), landmarks=points)
+    crop, mask, (yaw, pitch) = cv2.flip(sample.crop, 1), cv2.flip(sample.mask, 1), sample.pose
+    return replace(sample, crop=crop, mask=mask, landmarks=points, pose=(-yaw, pitch))
 
 
 class PersonDataset:

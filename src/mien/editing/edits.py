@@ -17,7 +17,7 @@ from mien.model_files.store import load_model
 log = logging.getLogger(__name__)
 
 EDIT_TASKS = ("swap", "look", "restore")
-FADE_DEGREES, FADE_CONFIDENCE = 7, 0.25
+FADE_DEGREES, PROFILE_FADE_DEGREES, FADE_CONFIDENCE = 7, 33, 0.25
 CLOSE_LEVELS, LOOSE_LEVELS = 3, 10  # by which a crop may differ from one whose patch it shares
 OUTPUT_DEPTHS = {"face": (3,), "alpha": (), "detail": (), "flow": (2,)}  # the last two are optional, as is `fine`
 POSE_LIMITS = {"furthest_yaw", "least_yaw", "most_yaw", "least_pitch", "most_pitch"}
@@ -69,7 +69,7 @@ class Edit:
             return 1.0
         pose = face.pose
         # `furthest_yaw` is where the fade ends. The others are where it begins.
-        room = [(limits.get("furthest_yaw", math.inf) - abs(pose["yaw"])) / FADE_DEGREES]
+        room = [(limits.get("furthest_yaw", math.inf) - abs(pose["yaw"])) / PROFILE_FADE_DEGREES]
         for axis in ("yaw", "pitch"):
             least, most = limits.get(f"least_{axis}", -math.inf), limits.get(f"most_{axis}", math.inf)
             room.append(1 - max(least - pose[axis], pose[axis] - most) / FADE_DEGREES)

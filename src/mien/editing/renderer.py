@@ -10,7 +10,7 @@ import numpy as np
 
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.thumbnail import make_thumbnail, measure_change
-from mien.core.face import Change, Face, Framing
+from mien.core.face import Change, Face, Framing, outline_jaw
 from mien.core.geometry import measure_scale, transform
 from mien.editing.blend import FEATHER, SWAP_FEATHER, apply_patch, fit_patch
 from mien.editing.edits import Edit
@@ -119,7 +119,7 @@ class EditRenderer:
 
     def apply_edit(self, edit: Edit, crops: list[FaceCrop]) -> None:
         befores = [crop.change.rounded if crop.change else crop.pixels for crop in crops]
-        points = np.stack([transform(crop.matrix, crop.face.landmarks) for crop in crops])
+        points = np.stack([transform(crop.matrix, outline_jaw(crop.face.landmarks)) for crop in crops])
         feather = SWAP_FEATHER if edit.model.card.task == "swap" else FEATHER
         colour = self.colour or ("light" if edit.redraws else "none")
         for crop, before, patch in zip(crops, befores, edit(np.stack(befores), points), strict=True):

@@ -10,7 +10,7 @@ import numpy as np
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.card_portraits import decode_portraits
 from mien.analysis.faceset import gather_tracks
-from mien.core.face import MIRRORED, Framing, frame_mean_face
+from mien.core.face import MIRRORED, Framing, frame_mean_face, outline_jaw
 from mien.core.geometry import square_crop, transform, warp
 from mien.core.settings import Progress
 from mien.datasets import augment
@@ -62,7 +62,8 @@ def read_examples(sources: Sequence[Path], card: Card, count: int, progress: Pro
 
 def crop_example(canvas: Canvas, landmarks: np.ndarray, framing: Framing) -> Example:
     matrix = framing.matrix(landmarks)
-    return Example(canvas.crop(matrix, (framing.size, framing.size), sharp=True), transform(matrix, landmarks))
+    crop = canvas.crop(matrix, (framing.size, framing.size), sharp=True)
+    return Example(crop, transform(matrix, outline_jaw(landmarks)))
 
 
 def read_own_examples(model: Model) -> list[Example]:

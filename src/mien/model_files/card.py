@@ -5,10 +5,14 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from mien.core.face import Framing
 
 CARD_KEY = "mien.card"
-CARD_FORMAT = 2  # format 1 lacks `likeness`, and its models take no `points`
+CARD_FORMAT = 3  # format 1 lacks `likeness`, and its models take no `points`; 1 and 2 give yaw in another scale
+# What the landmarks of formats 1 and 2 read as a face's yaw, and the true degrees, by the median of 900 portraits.
+OLD_YAWS, TRUE_YAWS = (0, 22, 25.5, 28.5, 31.5, 37, 42), (0, 22, 27, 41, 60, 78, 90)
 LARGEST_SIZE = 2048
 
 
@@ -48,10 +52,13 @@ class Card:
 def parse_card(text: str) -> Card:
     """Raises ValueError, TypeError, LookupError or AttributeError where the text is not a card."""
     fields = json.loads(text)
-    if fields.pop("format") > CARD_FORMAT:
+    if (version := fields.pop("format")) > CARD_FORMAT:
         raise ValueError("a newer mien wrote it; upgrade to use it")
     fields["anchors"] = tuple((int(index), float(x), float(y)) for index, x, y in fields["anchors"])
     fields["subject"], fields["likeness"] = tuple(fields["subject"]), tuple(fields.get("likeness", ()))
+    for name, value in fields["defaults"].items():
+        if version < 3 and name in ("furthest_yaw", "least_yaw", "most_yaw"):
+            fields["defaults"][name] = math.copysign(round(np.interp(abs(value), OLD_YAWS, TRUE_YAWS), 1), value)
     card = Card(**fields)
     texts = (card.task, card.name, card.description, card.data, card.licence, card.arch, *card.subject, *card.likeness)
     if not (

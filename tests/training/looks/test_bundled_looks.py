@@ -70,7 +70,7 @@ def test_a_chain_pasted_once_is_what_its_steps_would_give(hopper):
 def test_a_look_fades_out_toward_a_profile(astronaut):
     (edit,), front = load_edits(["smile"], [1]), landmarks(astronaut)
     fitness = []
-    for turn in np.linspace(0, 0.98, 100):
+    for turn in np.linspace(0, 1, 100):
         points = (front - front[27]) * [np.sqrt(1 - turn**2), 1]
         points[:17, 0] -= turn * 35  # the outline lies behind the features
         points[30, 0] += turn * 15

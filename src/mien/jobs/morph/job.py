@@ -11,7 +11,7 @@ import numpy as np
 from mien.analysis.analyser import FaceAnalyser
 from mien.analysis.face_file import FaceFile
 from mien.analysis.faceset import choose_face
-from mien.core.face import frame_mean_face
+from mien.core.face import frame_mean_face, outline_jaw
 from mien.core.files import draft_of, whole_folder
 from mien.core.geometry import invert, square_crop, transform
 from mien.core.options import MorphOptions
@@ -185,7 +185,7 @@ def morph_faces(given: Sequence[Source], output: Path, options: MorphOptions) ->
         canvas = next(photo.frames()).canvas
         faces = analyser.faces(canvas) if listed is None else listed.get(0, [])
         face = choose_face(Path(str(source)), canvas, faces, analyser, only)
-        yield Portrait(source, kind, face.landmarks, canvas.size_wh)
+        yield Portrait(source, kind, outline_jaw(face.landmarks), canvas.size_wh)
 
     portraits = list(batch.run(find_portrait, sources, Sharing("Finding faces", core_count())))
     # A mean is as good without one photo, but a morph would not be the one asked for.

@@ -16,7 +16,7 @@ from mien.training.settings import LookSettings
 from mien.training.warm_start import ModelWeights
 
 FRAMING = frame_mean_face(128, 1.45, outline=True)
-FURTHEST_YAW = 37  # as `estimate_pose` reads a profile
+FURTHEST_YAW = 78
 FILE_STEMS = ("a-to-b", "b-to-a")
 
 
