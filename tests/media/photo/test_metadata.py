@@ -180,6 +180,6 @@ def test_the_thumbnail_page_of_a_tiff_goes(marked, first, astronaut, model, tmp_
 def test_a_signed_tiff_of_several_pages_opens_everywhere(unit, astronaut, model, tmp_path):
     pages = np.stack([astronaut, astronaut[:, ::-1]]) * unit
     tifffile.imwrite(source := tmp_path / "pages.tif", pages, photometric="rgb")
-    output = mien.edit(mien.edit(source, model), model)
+    output = mien.edit(mien.edit(source, "smile"), model)
     assert np.array_equal(tifffile.imread(output)[:, -20:], pages[:, -20:])
     assert (Image.open(output).n_frames, state(output)) == (2, "Valid")
