@@ -16,6 +16,7 @@ from av.bitstream import BitStreamFilterContext
 from av.stream import Disposition
 
 from mien.core.geometry import Size
+from mien.media.photo.boxes import make_box
 from mien.media.video.formats import QUICKTIME_MASTERING, OutputFormat
 from mien.media.video.reader import Video
 
@@ -27,10 +28,6 @@ CHANGING_HDR = ("DYNAMIC_HDR_PLUS", "DOVI_RPU_BUFFER", "DYNAMIC_HDR_VIVID")
 WHOLE_SPHERE, CUBE, PART_OF_SPHERE, HALF_SPHERE, FLAT = range(5)  # FFmpeg's projections
 STEREO_MODES, ONE_VIEW = {(1, 0): 2, (2, 0): 1}, (0, 8)  # from FFmpeg's side by side and top over bottom to MP4's
 VERSION = bytes(4)
-
-
-def make_box(kind: bytes, *parts: bytes) -> bytes:
-    return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
 
 
 def read_ratios(content: bytes, *units: int) -> list[int]:
