@@ -269,7 +269,7 @@ class Tracker(Generic[AnyFrame]):
         *earlier, slot = self.window
         square, thumbnail = Square.around(fit.points), fit.view.thumbnail
         embedding = self.analyser.embedder.measure(slot.frame.canvas, fit.points)
-        lost = [each for past in earlier for each in past.points if each not in slot.points]
+        lost = dict.fromkeys(each for past in earlier for each in past.points if each not in slot.points)
         nearby = [each for each in lost if square.distance(each.square) < 1.5 and not self.is_anothers(each, embedding)]
         track = max(nearby, key=lambda each: each.compare(embedding), default=None)
         if track is None or track.compare(embedding) <= self.analyser.embedder.threshold:
